@@ -1,0 +1,1 @@
+"""Bayesian linear classification and GLMs."""

@@ -1,0 +1,1 @@
+"""Where rows are, how they are read in blocks, and the sweep over them."""
