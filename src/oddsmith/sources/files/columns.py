@@ -80,8 +80,8 @@ class Column:
     def survey(self, cells: pa.Array, start: Place) -> None:
         """Take in the next batch of cells."""
         distinct, repeats = pc.value_counts(cells).flatten()
-        for form in Form:
-            fits = form.fits(distinct)
+        for form, pattern in spellings.SIEVES:
+            fits = pc.match_substring_regex(distinct, pattern)
             if not fits.true_count:
                 continue
             found = distinct.filter(fits)

@@ -21,11 +21,6 @@ LONGEST_LINE = 2**23
 ENCODING_SAMPLE_BYTES = 2**24
 CELLS_PER_BATCH = 2**21
 DELIMITERS = "\t;|,"  # a tie goes to the first: commas also turn up inside cells
-ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949, 950)),
-    "gb18030",
-]
 END = "\0"  # a last row of ours, which goes missing if an open quote swallows the rest
 
 
@@ -55,7 +50,7 @@ class DelimitedSheet:
         widths = Counter(len(cells) for _, _, cells in records[at:][::-1] if any(cells))
         self._most = max(len(header), widths.most_common(1)[0][0])
 
-    def batches(self) -> Iterator[list[pa.Array]]:
+    def batches(self) -> Generator[list[pa.Array]]:
         self._write_copy()
         last_cell = None
         with closing(self._split()) as batches:
@@ -87,8 +82,9 @@ class DelimitedSheet:
             "threads": 1,
             "temp_directory": str(self._copy.parent),
         }
-        with duckdb.connect(config=settings) as connection:
-            try:
+        try:
+            with duckdb.connect(config=settings) as connection:
+                connection.execute("SET enable_progress_bar = false")  # it goes to standard output
                 yield from connection.read_csv(
                     str(self._copy),
                     auto_detect=False,
@@ -104,8 +100,12 @@ class DelimitedSheet:
                     allow_quoted_nulls=False,
                     parallel=False,
                 ).to_arrow_reader(max(CELLS_PER_BATCH // self._most, 2048))
-            except (duckdb.InvalidInputException, OSError) as error:
-                raise self._malformed(str(error).partition("\n")[0]) from None
+        except (duckdb.InvalidInputException, OSError) as error:
+            raise self._malformed(str(error).partition("\n")[0]) from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
     def _write_copy(self) -> None:
         with self._open() as source, self._copy.open("w", encoding="utf-8", newline="") as copy:
@@ -188,12 +188,17 @@ def _encoding(path: Path) -> str:
     if len(sample) == ENCODING_SAMPLE_BYTES:
         # Stop between characters, or the sample would be valid in no multi-byte encoding.
         sample = sample[: next((n for n in range(len(sample), 0, -4) if sample[n - 1] < 48), None)]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS).best()
+    match = charset_normalizer.from_bytes(sample).best()
     if match is None:
         raise InputError(f"{path} is not text. The formats are CSV, TSV, .parquet and .xlsx.")
+    if match.encoding in ("ascii", "utf_8"):
+        return "utf_8_sig"
     if not match.encoding.startswith("utf"):
-        notify(f"{path} is read as {match.encoding}. If its letters look wrong, save it as UTF-8.")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+        notify(
+            f"{path} is read as {match.encoding}. If its letters look wrong, save it as UTF-8 "
+            'with a byte-order mark (in Excel, "CSV UTF-8").'
+        )
+    return match.encoding
 
 
 def _regularity(lines: list[str], delimiter: str) -> float:

@@ -1,7 +1,7 @@
 """Where the table lies on a sheet of cells, be it a CSV file or a worksheet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -24,7 +24,7 @@ class Sheet(Protocol):
     header: list[str]
     comma_separated: bool
 
-    def batches(self) -> Iterator[list[pa.Array]]:
+    def batches(self) -> Generator[list[pa.Array]]:
         """The rows below the header, as one array for each of its cells."""
 
     def locate(self, row: int) -> str:
@@ -46,31 +46,32 @@ class Place(NamedTuple):
 
 def find_header(rows: Sequence[list[str]], path: Path) -> int:
     """Which of a sheet's first rows names the columns, below any titles and notes."""
-    filled = [{index for index, cell in enumerate(row) if cell} for row in rows]
-    if not any(filled):
+    filled = {
+        at: {i for i, cell in enumerate(row) if cell} for at, row in enumerate(rows) if any(row)
+    }
+    if not filled:
         raise InputError(f"{path} is empty.")
-    used = set().union(*filled)
+    numbers = {at: sum(bool(_NUMERIC.fullmatch(cell)) for cell in rows[at]) for at in filled}
+    used = set().union(*filled.values())
     needs_name = used - {min(used)} or used  # R and pandas do not name their row names
-    usual = sorted(len(cells) for cells in filled if cells)
-    half = usual[len(usual) // 2] / 2
+    enough = max(2, sorted(map(len, filled.values()))[len(filled) // 2] / 2)
 
-    def numeric(index: int) -> list[bool]:
-        return [bool(_NUMERIC.fullmatch(cell)) for cell in rows[index] if cell]
-
-    complete = [index for index, cells in enumerate(filled) if cells >= needs_name]
     broad = next(
-        index for index, cells in enumerate(filled) if len(cells) > half or cells >= needs_name
+        (at for at, cells in filled.items() if len(cells) >= enough or cells >= needs_name),
+        min(filled),
     )
-    # Notes and group names can be broad too, but leave columns unnamed that the next row names.
-    below = range(complete[0] + 1, len(rows)) if complete else ()
-    if any(any(numeric(index)) for index in below) and not any(numeric(complete[0])):
-        above = range(broad + 1, complete[0])
-        if len(above) < 10 and not any(len(filled[index]) > len(filled[broad]) for index in above):
-            return complete[0]
-    # A row of numbers under a short header is data, and the header no title.
-    return (
-        next(index for index, cells in enumerate(filled) if cells) if all(numeric(broad)) else broad
+    complete = next((at for at, cells in filled.items() if cells >= needs_name), broad)
+    # Notes and group names can be broad too. Below them comes a full row of words, over numbers.
+    is_words_over_numbers = not numbers[complete] and any(
+        count for at, count in numbers.items() if at > complete
     )
+    only_notes_between = all(
+        len(filled.get(at, ())) <= len(filled[broad]) for at in range(broad, complete)
+    )
+    if is_words_over_numbers and only_notes_between:
+        return complete
+    # Nothing but numbers is data, so what stands above is a header that is too short.
+    return min(filled) if numbers[broad] == len(filled[broad]) else broad
 
 
 def strip(cells: Sequence[pa.Array]) -> list[pa.Array]:

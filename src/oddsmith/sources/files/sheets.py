@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -78,19 +79,22 @@ class _Survey:
             self.columns.setdefault(name, Column(name))
 
         start, last = Place(sheet, 0), None
-        for cells in sheet.batches():
-            if not len(cells[0]):
-                continue
-            cells = [pc.coalesce(each, string("")) if each.null_count else each for each in cells]
-            blank = {index for index in blank if not has_text(cells[index]).true_count}
-            self._sample = self._sample or [each[:SAMPLE_ROWS] for each in cells]
-            for name, index in positions.items():
-                self.columns[name].survey(cells[index], start)
-            if positions:
-                arrays = [cells[index] for index in positions.values()]
-                self.text.append(pa.table(arrays, names=list(positions)))
-                self.starts.append(start)
-            start, last = start.down(len(cells[0])), cells
+        with closing(sheet.batches()) as batches:
+            for cells in batches:
+                if not len(cells[0]):
+                    continue
+                cells = [
+                    pc.coalesce(each, string("")) if each.null_count else each for each in cells
+                ]
+                blank = {index for index in blank if not has_text(cells[index]).true_count}
+                self._sample = self._sample or [each[:SAMPLE_ROWS] for each in cells]
+                for name, index in positions.items():
+                    self.columns[name].survey(cells[index], start)
+                if positions:
+                    arrays = [cells[index] for index in positions.values()]
+                    self.text.append(pa.table(arrays, names=list(positions)))
+                    self.starts.append(start)
+                start, last = start.down(len(cells[0])), cells
         if last and start.row > 2:
             _refuse_totals(last, start.down(-1))
 

@@ -79,8 +79,12 @@ class Form(Enum):
     MEASURE = rf"{_SIGN}(?:[$€£¥₹] ?-?\d[\d.,]*|\d[\d.,]* ?[$€£¥₹%]|\d[\d.,]* [^\d ]{{1,5}})"
     WORD = "(?s:.*)"
 
-    def fits(self, cells: pa.Array) -> pa.Array:
-        return pc.match_substring_regex(cells, f"^(?:{self.value})$", ignore_case=True)
+
+SIEVES = [
+    # Most distinct cells of a large file are plain decimals. This spares them the other tests.
+    (Form.DECIMAL_POINT, r"^-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))$"),
+    *((form, f"(?i)^(?:{form.value})$") for form in Form),
+]
 
 
 def to_text(cells: pa.Array, gaps: Collection[str]) -> pa.Array:

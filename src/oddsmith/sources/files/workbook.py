@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import reduce
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class WorkbookSheet:
         self._cells = [column[at + 1 :] for column in cells]
         self._filled = layout.filled_rows(self._cells)
 
-    def batches(self) -> Iterator[list[pa.Array]]:
+    def batches(self) -> Generator[list[pa.Array]]:
         cells, self._cells = self._cells, []
         yield [column.filter(self._filled) for column in cells]
 
