@@ -84,7 +84,7 @@ def candidates(problem):
     if problem.is_table:
         solvers, with_glum = ["newton-cholesky"], True
     elif sparse.issparse(X):
-        solvers, with_glum = ["newton-cg", "lbfgs"], False
+        solvers, with_glum = ["newton-cg"], False
     else:
         few_weights = X.shape[1] <= 1000 and problem.likelihood != "softmax"
         solvers, with_glum = ["newton-cholesky"] * few_weights, few_weights

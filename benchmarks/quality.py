@@ -74,7 +74,9 @@ def held_out_loss(make, X, y, folds):
     with warnings.catch_warnings(action="ignore"):
         for train, test in folds:
             probabilities = make().fit(X.iloc[train], y[train]).predict_proba(X.iloc[test])
-            total -= np.log(probabilities[np.arange(len(test)), y[test]]).sum()
+            # Clipped as scikit-learn's log_loss does, since its 1 - p can round to zero.
+            observed = probabilities[np.arange(len(test)), y[test]].clip(np.finfo(float).eps)
+            total -= np.log(observed).sum()
     return total / len(y)
 
 

@@ -58,7 +58,9 @@ def race_with_errors(run, name, problem, record):
 
     def measure():
         tol = record["peers"].get("glum", {}).get("tol")
-        calls = {"glum": partial(peers.glum, problem, tol, errors=True)} if tol else {}
+        # glum's covariance raises a TypeError on float32.
+        usable = tol and (problem.is_table or problem.X.dtype == np.float64)
+        calls = {"glum": partial(peers.glum, problem, tol, errors=True)} if usable else {}
         if not problem.is_table:
             calls["statsmodels, no penalty"] = lambda: peers.statsmodels_fit(problem, 1e-2).bse
         found = {}
