@@ -1,0 +1,1 @@
+"""What is asked of a fitted model: its summary, tests, effects and diagnostics."""

@@ -1,0 +1,155 @@
+"""What each training row says of the fit: residuals, influence, and leave-one-out predictions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.bayes.ep import cavity, smoothed
+from oddsmith.bayes.skew import leaders
+from oddsmith.designs import Rows
+from oddsmith.errors import InputError
+from oddsmith.inference.sandwich import leverage
+from oddsmith.likelihoods import LabelNoise
+from oddsmith.models.regression import Regression, probabilities
+from oddsmith.objectives import Gather, Loss
+from oddsmith.objectives.curvature import Full
+
+
+def by_row(loss: Loss, function: Any) -> list[Floats]:
+    """Join what `function` gives for each block, with rows first."""
+    parts = loss.data.sweep(lambda rows: [function(rows)], outputs=loss.likelihood.outputs**2)
+    return [np.concatenate([part.T for part in column]) for column in zip(*parts, strict=True)]
+
+
+def _require_single(model: Regression, what: str) -> None:
+    if model.likelihood.outputs > 1 or isinstance(model.likelihood, LabelNoise):
+        raise InputError(f"{what} are not defined for softmax or label noise. Use `leave_one_out`.")
+
+
+def residuals(model: Regression, rows: Rows, kind: str) -> Floats:
+    """As in R, Pearson and deviance residuals carry the square root of the row's weight."""
+    _require_single(model, "Residuals")
+    likelihood, a, y = model.likelihood, model.predictor(rows), rows.target
+    response = (y - likelihood.mean(a))[0]
+    loss, slope, _ = likelihood.terms(a, y)
+    if kind == "response":
+        squares = response**2
+    elif kind == "pearson":
+        squares = rows.weighted(
+            np.where(slope != 0, slope**2 / likelihood.information(a).diagonal, 0)[0]
+        )
+    else:
+        squares = rows.weighted(2 * np.maximum(loss[0] - likelihood.saturated(y), 0))
+    return np.asarray(
+        np.sign(response) * np.sqrt(squares) * (-1 if model.schema.target.event == 0 else 1)
+    )
+
+
+def influence(model: Regression, loss: Loss) -> dict[str, Floats]:
+    """Of each whole row, from the expected information, as R's `hatvalues` and `cooks.distance`."""
+    _require_single(model, "Leverage and Cook's distance")
+    point = model.belief.mean
+    information = loss.expand(point, Gather(Full, expected=True))[0].curvature
+    assert information
+    factor = information.factor(model.belief.prior.precision)
+
+    def block(rows: Rows) -> tuple[Floats, ...]:
+        hat = leverage(factor, rows, model.likelihood.information(rows.predictor(point)), False)
+        return hat / model.dispersion, residuals(model, rows, "pearson")
+
+    hat, pearson = by_row(loss, block)
+    distance = np.where(hat < 1 - 1e-10, (pearson / (1 - hat)) ** 2 * hat, np.inf) / (
+        model.dispersion * hat.sum()
+    )
+    return {"leverage": hat, "cooks_distance": distance}
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """Each used row's prediction by the model without it, from the one fit.
+
+    Attributes
+    ----------
+    predictions : ndarray
+        Probabilities with a column for each class, or means.
+    losses : ndarray
+        Each row's negative log predictive density.
+    log_loss : float
+        Their weighted mean.
+    targets : ndarray
+        Each row's target, or its class's position in `classes_`.
+    """
+
+    predictions: Floats
+    losses: Floats
+    log_loss: float
+    targets: Floats
+
+
+def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
+    """Divide each row's own Gaussian site out of the posterior. A weighted row loses one copy."""
+    likelihood, belief = model.likelihood, model.belief
+    if model.kind == "mode" or not (belief.evidence.curvature and belief.evidence.curvature.exact):
+        raise InputError(
+            "Leave-one-out predictions need a full covariance: fit with posterior='laplace'."
+        )
+    factor: Any = belief.evidence.curvature.factor(belief.prior.precision)
+    scale = 1 / model.dispersion
+
+    def single(rows: Rows, share: Any) -> tuple[Floats, Floats]:
+        a, y = rows.predictor(belief.evidence.point), rows.target
+        variance = np.maximum(factor.latent(rows.design), 1e-200)
+        _, slope, curvature = likelihood.terms(a, y)
+        slope, precision = slope * scale, curvature().diagonal * scale
+        mean, wider = cavity(a, variance, share * slope, share * precision)
+        # EP's sites are not kept, but each is determined by its row and the posterior.
+        for step in range(60 if model.kind == "ep" else 0):
+            _, pull, curvature = smoothed(loss, mean, wider, y, (a, variance))
+            bend = curvature().diagonal
+            matched = bend / np.maximum(1 - bend * wider, 1e-8)
+            pull = pull * (1 + matched * wider) - matched * (mean - a)
+            rate = 0.5 if step else 1
+            precision += rate * (np.minimum(matched, 0.98 / variance) - precision)
+            slope += rate * (pull - slope)
+            mean, wider = cavity(a, variance, share * slope, share * precision)
+        return mean, wider
+
+    def several(rows: Rows, share: Any) -> tuple[Floats, Floats]:
+        a = rows.predictor(belief.evidence.point)
+        _, slope, curvature = likelihood.terms(a, rows.target)
+        spread, site = factor.covariances(rows.design).T, (curvature().matrices() * share).T
+        wider = np.linalg.solve(np.eye(len(a)) - spread @ site, spread)
+        mean = a + np.einsum("nkj,jn->kn", wider, slope * share)
+        lead = leaders(mean)
+        shared = np.einsum("nkj,jn->kn", wider, lead)
+        return mean, np.maximum(
+            np.einsum("nkk->kn", wider) - 2 * shared + (shared * lead).sum(0), 0
+        )
+
+    def block(rows: Rows) -> tuple[Floats, ...]:
+        y, weight = rows.target, rows.weighted(np.ones(len(rows)))
+        mean, variance = (several if likelihood.outputs > 1 else single)(
+            rows, np.minimum(weight, 1)
+        )
+        if belief.shift is not None:
+            mean = mean + rows.design.apply(belief.shift)
+        variance = variance * model.averages
+        if model.has_classes:
+            seen = predicted = probabilities(likelihood.averaged(mean, variance))
+            if isinstance(likelihood, LabelNoise):
+                seen = likelihood.observed(predicted.T).T
+            shares = np.stack([1 - y, y]) if len(seen) == 2 else np.arange(len(seen))[:, None] == y
+            return predicted, -np.where(shares > 0, shares * np.log(seen), 0).sum(axis=0), weight, y
+        losses = likelihood.terms(mean, y).loss[0] * scale
+        if model.averages:
+            a = rows.predictor(belief.mean)
+            losses = smoothed(
+                loss, mean, variance, y, (a, np.maximum(factor.latent(rows.design), 1e-200))
+            ).loss.ravel()
+        losses = losses - likelihood.log_constant(y, model.dispersion)  # type: ignore[attr-defined]
+        return likelihood.averaged(mean, variance)[0], losses, weight, y
+
+    predictions, losses, weights, targets = by_row(loss, block)
+    return LeaveOneOut(predictions, losses, float(losses @ weights / weights.sum()), targets)

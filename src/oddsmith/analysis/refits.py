@@ -1,0 +1,179 @@
+"""Tests of whole terms, and profile intervals. Those that refit take the training rows again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from oddsmith.analysis.table import Table
+from oddsmith.arrays import Floats
+from oddsmith.errors import InputError, suggestion
+from oddsmith.features.intake import Intake
+from oddsmith.inference.firth import Jeffreys
+from oddsmith.models.options import Options
+from oddsmith.models.posterior import Posterior
+from oddsmith.models.problem import flat_penalty, null_point, plan_for, weighted
+from oddsmith.models.regression import Regression
+from oddsmith.objectives import Loss, Objective, Penalty
+from oddsmith.objectives.curvature import Full
+from oddsmith.solvers import Result, StartError
+
+
+def training_loss(model: Regression, intake: Intake, centre: Floats | None = None) -> Loss:
+    target, facts = intake.require_rows(), model.facts
+    if target.n_rows != facts.n_rows:
+        raise InputError(
+            f"This needs the rows that the model was fitted to. It used {facts.n_rows:,}, and "
+            f"these are {target.n_rows:,}."
+        )
+    data = weighted(intake, Options(weights=facts.weights)).centred(
+        model.centre if centre is None else centre
+    )
+    loss = Loss(data, model.likelihood, model.dispersion)
+    if facts.deviance is not None and centre is None:
+        saturated = data.sweep(
+            lambda rows: float(np.sum(rows.weighted(model.likelihood.saturated(rows.target))))
+        )
+        deviance = 2 * (loss.expand(model.belief.mean)[0].value * model.dispersion - saturated)
+        if abs(deviance - facts.deviance) > 0.01 * model.dispersion + 1e-6 * facts.deviance:
+            raise InputError(
+                "This needs the rows, weights and offsets that the model was fitted to, and these differ."
+            )
+    return loss
+
+
+def _require_likelihood_fit(model: Regression, what: str) -> None:
+    if model.bayesian or model.kind == "mode":
+        raise InputError(
+            f"{what} are for prior=None or 'jeffreys', with a covariance. For a Bayesian fit, read "
+            "the credible intervals, or compare models by their evidence."
+        )
+
+
+def _refitter(model: Regression, loss: Loss) -> Callable[[Penalty, Floats], Result]:
+    if model.belief.sandwich:
+        raise InputError(
+            "With robust errors the likelihood is not trusted, so use the Wald results."
+        )
+    plan = plan_for(loss.data, model.likelihood, Options(), Full)
+
+    def refit(penalty: Penalty, start: Floats) -> Result:
+        if model.prior is None:
+            return plan.minimise(Objective(loss, penalty), penalty.admit(start), 1e-10)
+        return Jeffreys(loss, penalty, model.belief.prior.precision).minimise(
+            penalty.admit(start), 1e-10
+        )
+
+    return refit
+
+
+def term_tests(posterior: Posterior, intake: Intake | None) -> Table:
+    """Each term that no other contains, as in R's `drop1`."""
+    model, layout = posterior.model, posterior.model.schema.layout
+    _require_likelihood_fit(model, "Tests")
+    parts = [{p.name for p in term.parts} for term in getattr(model.schema.encoder, "terms", ())]
+    owner = np.tile(layout.term[posterior.columns], len(posterior.mean) // len(posterior.columns))
+    terms = [
+        t
+        for t in np.unique(owner[owner > 0])
+        if not parts or not any(parts[t - 1] < other for other in parts)
+    ]
+    freedom, statistics = np.array([(owner == t).sum() for t in terms], int), []
+    for term in terms:
+        own = np.flatnonzero(owner == term)
+        std = posterior.std[own]
+        correlation = posterior.times(sparse.eye_array(len(owner), format="csr")[own].toarray())[
+            :, own
+        ] / np.outer(std, std)
+        singular = np.linalg.eigvalsh(correlation)[0] < 1e-12  # as with fewer clusters than levels
+        score = posterior.mean[own] / std
+        statistics.append(np.nan if singular else score @ np.linalg.solve(correlation, score))
+    title = "Wald tests of terms"
+    if intake:
+        title, loss = "Likelihood-ratio tests of terms", training_loss(model, intake)
+        refit, start = _refitter(model, loss), null_point(intake, model.likelihood)
+        full = refit(model.belief.prior, model.belief.mean).value
+        rank = (model.belief.prior.precision < np.inf).sum()
+        for i, term in enumerate(terms):
+            penalty = flat_penalty(loss.data, layout, len(start), layout.term == term)[0]
+            statistics[i] = max(0.0, 2 * (refit(penalty, start).value - full))
+            freedom[i] = (rank - (penalty.precision < np.inf).sum()) * max(1, len(start) - 1)
+    columns = {
+        "term": [layout.terms[t] for t in terms],
+        "df": freedom,
+        "chi-square": np.array(statistics),
+    }
+    return Table(title, columns | {"p-value": special.chdtrc(freedom, statistics)})
+
+
+def profile_intervals(
+    posterior: Posterior, intake: Intake, level: float, names: Sequence[str] | None
+) -> Table:
+    """The values at which the best attainable likelihood has fallen by half a chi-square quantile."""
+    model, layout = posterior.model, posterior.model.schema.layout
+    _require_likelihood_fit(model, "Profile intervals")
+    if model.likelihood.outputs > 1:
+        raise InputError(
+            "Profile intervals are for models with one linear predictor, so not softmax."
+        )
+    for name in names or ():
+        if name not in posterior.names:
+            raise InputError(
+                f"There is no coefficient {name!r}. {suggestion(name, posterior.names)}"
+            )
+    model.quantile(level)
+    chosen, z = (
+        [posterior.names.index(name) for name in names or posterior.names],
+        special.ndtri((1 + level) / 2),
+    )
+    centred, flat = _refitter(model, training_loss(model, intake)), model.belief.prior
+    ends = np.zeros((len(chosen), 2))
+    for row, i in enumerate(chosen):
+        j, refit, best = posterior.columns[i], centred, model.belief.mean
+        if j == 0:  # the intercept is about the user's origin
+            refit, best = (
+                _refitter(model, training_loss(model, intake, 0 * model.centre)),
+                posterior.uncentred(best),
+            )
+        held = replace(
+            flat, precision=np.where(np.arange(layout.width) == j, np.inf, flat.precision)
+        )
+        floor = refit(flat, best).value
+        ends[row] = [
+            _limit(refit, held, best, j, side * z * posterior.std[i], floor, z) for side in (-1, 1)
+        ]
+    sign = -1 if model.schema.target.event == 0 else 1
+    lower, upper = np.sort(sign * ends, axis=1).T
+    columns = {
+        "term": [posterior.names[i] for i in chosen],
+        "estimate": sign * posterior.mean[chosen],
+    }
+    return Table(
+        f"{100 * level:g}% profile-likelihood intervals", columns | {"lower": lower, "upper": upper}
+    )
+
+
+def _limit(
+    refit: Any, held: Penalty, best: Floats, j: int, reach: float, floor: float, z: float
+) -> float:
+    latest = best
+
+    def excess(share: float) -> float:
+        nonlocal latest
+        mean = np.zeros_like(best)
+        mean[0, j] = best[0, j] + share * reach
+        try:
+            result = refit(replace(held, mean=mean), latest if share else best)
+        except StartError:  # outside the link's domain
+            return z
+        latest = result.point
+        return float(np.sqrt(max(0.0, 2 * (result.value - floor))) - z)
+
+    inside = 0.0
+    for share in 0.5 * 1.5 ** np.arange(16):
+        if excess(share) > 0:
+            return float(best[0, j] + reach * optimize.brentq(excess, inside, share, xtol=1e-7))
+        inside = share
+    return float(np.inf * reach)

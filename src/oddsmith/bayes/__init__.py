@@ -1,0 +1,1 @@
+"""Priors, the Gaussian posterior, Laplace's method, expectation propagation and the evidence."""

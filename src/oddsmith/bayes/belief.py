@@ -1,0 +1,78 @@
+"""The posterior in the design's own centred coordinates, and the evidence that it gives."""
+
+import functools
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.objectives import Penalty, Quadratic
+from oddsmith.objectives.curvature import Factor, GivenCovariance
+
+
+@dataclass(frozen=True)
+class Belief:
+    """A diagonal prior times what the rows say, which is all that a later update needs.
+
+    `evidence` is expanded around the total's minimum. With no curvature, this is a point.
+    """
+
+    evidence: Quadratic
+    prior: Penalty
+    sandwich: GivenCovariance | None = None
+    shift: Floats | None = None  # from a skewed posterior's mode to its mean
+
+    @classmethod
+    def at(cls, mean: Floats, value: float, evidence: Quadratic, penalty: Penalty) -> "Belief":
+        """From a minimum, where the total is `value` and the rows' pull balances the prior's."""
+        pull = penalty.pull * (mean - penalty.mean)
+        rest = value - float(np.vdot(pull, mean - penalty.mean)) / 2
+        curvature = evidence.curvature and evidence.curvature.anonymous()
+        return cls(
+            Quadratic(mean, rest, -pull, curvature), Penalty(penalty.mean, penalty.precision)
+        )
+
+    @property
+    def mean(self) -> Floats:
+        return self.evidence.point if self.shift is None else self.evidence.point + self.shift
+
+    @functools.cached_property
+    def factor(self) -> Factor | None:
+        curvature = self.evidence.curvature
+        return self.sandwich or (curvature and curvature.factor(self.prior.precision))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def log_mass(self) -> float:
+        """ln ∫ exp(−evidence − prior) dw, less the (M/2) ln 2π that `log_prior_mass` has too."""
+        assert self.factor
+        return -self.prior.added_to(self.evidence)[0] - self.factor.log_determinant() / 2
+
+
+def log_prior_mass(penalty: Penalty) -> tuple[float, int]:
+    """The same integral of the penalty alone, and the number of directions in which it is flat.
+
+    A flat direction is given unit density.
+    """
+    precision, earlier, dimensions = (
+        penalty.precision,
+        penalty.earlier,
+        max(1, len(penalty.mean) - 1),
+    )
+    flat = precision == 0
+    if earlier is None:
+        proper = precision[~flat & (precision < np.inf)]
+        mass = -dimensions * float(np.log(proper).sum()) / 2
+    else:
+        assert earlier.curvature
+        probe = np.zeros_like(earlier.point)
+        probe[0, 0] = 1
+        flat &= np.arange(len(flat)) == 0
+        flat &= not earlier.curvature.times(probe).any()
+        factor = earlier.curvature.factor(precision + flat)
+        least = earlier.around(penalty.minimum(earlier, factor))
+        mass = -penalty.added_to(least)[0] - factor.log_determinant() / 2
+    count = dimensions * int(flat.sum())
+    return mass - count * float(np.log(2 * np.pi)) / 2, count

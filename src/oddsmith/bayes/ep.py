@@ -1,0 +1,120 @@
+"""Parallel, damped expectation propagation, for likelihoods with one linear predictor.
+
+Each row's likelihood is replaced by a Gaussian site in its predictor, chosen so that the
+posterior's mean and variance there are those that the true likelihood would give. A row of
+weight w is w copies of one site, and its cavity leaves out one of them.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, total
+from oddsmith.bayes.belief import Belief
+from oddsmith.designs import Rows
+from oddsmith.likelihoods import RowCurvature, Terms
+from oddsmith.likelihoods.base import integrate
+from oddsmith.objectives import Loss, Objective, Quadratic
+from oddsmith.objectives.curvature import Factor, IndefiniteError
+
+MAX_SWEEPS = 200
+
+
+def propagate(objective: Objective, laplace: Belief, tolerance: float = 1e-4) -> Belief | None:
+    """Start from Laplace's approximation. `None` if the sites never settle."""
+    for floor in (-np.inf, 0.0)[objective.loss.likelihood.concave :]:
+        try:  # sites of negative precision are the more accurate, but can be unstable
+            if belief := _Sites(objective, laplace, floor).settle(tolerance):
+                return belief
+        except IndefiniteError:
+            continue
+    return None
+
+
+def cavity(
+    mean: Floats, variance: Floats, slope: Floats, precision: Floats
+) -> tuple[Floats, Floats]:
+    """A row's predictor with its site taken out. `slope` is the site's, at `mean`."""
+    wider = variance / np.maximum(1 - precision * variance, 1e-8)
+    return mean + wider * slope, wider
+
+
+def smoothed(loss: Loss, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any]) -> Terms:
+    """`Likelihood.smoothed`, at the loss's dispersion."""
+    if loss.dispersion == 1:
+        return loss.likelihood.smoothed(mean, variance, y, near)
+
+    def terms(a: Floats) -> Terms:
+        value, slope, curvature = loss.likelihood.terms(a, y)
+        scale = 1 / loss.dispersion
+        return Terms(value * scale, slope * scale, lambda: curvature() * scale)
+
+    return integrate(terms, mean, variance, near)
+
+
+class _Sites:
+    """Site i is exp(−½ precisionᵢ a² + shiftᵢ a). Rows find their sites by their group number."""
+
+    def __init__(self, objective: Objective, laplace: Belief, floor: float) -> None:
+        data = objective.loss.data
+        numbered = data.source.map(lambda rows: replace(rows, groups=np.arange(len(rows))))
+        self.data, self.objective = replace(data, source=numbered), objective
+        self.laplace, self.floor = laplace, floor
+        self.sites = np.zeros((2, data.n_rows))
+
+    def settle(self, tolerance: float) -> Belief | None:
+        assert self.laplace.factor
+        penalty, mean, factor = self.objective.penalty, self.laplace.mean, self.laplace.factor
+        damping, before, last_step = 1.0, np.inf, np.zeros_like(mean)
+        for sweep in range(MAX_SWEEPS):
+            evidence = penalty.with_earlier(self._sweep(mean, factor, damping, first=sweep == 0))
+            assert evidence.curvature
+            factor = self.objective.factor(evidence.curvature)
+            value, gradient = penalty.added_to(evidence)
+            step = -factor.solve(gradient)
+            gain = -float(np.vdot(gradient, step)) / 2
+            mean, moved = mean + step, np.sqrt(2 * abs(gain) / mean.size) / damping
+            if not np.isfinite(moved):
+                return None
+            if moved < tolerance and sweep >= 2:
+                return Belief.at(mean, value - gain, evidence, penalty)
+            # Sites that share a weight all push it at once, and can overshoot together.
+            if np.vdot(gradient, last_step) > 0 and moved > 0.5 * before:
+                damping = max(0.1, 0.7 * damping)
+            before, last_step = moved, step
+        return None
+
+    def _sweep(self, point: Floats, factor: Factor, damping: float, first: bool) -> Quadratic:
+        loss, form = self.objective.loss, type(self.laplace.evidence.curvature)
+
+        def block(rows: Rows) -> tuple[Any, ...]:
+            a, variance = rows.predictor(point), np.maximum(factor.latent(rows.design), 1e-200)
+            if first:
+                _, slope, curvature = loss.likelihood.terms(a, rows.target)
+                slope, precision = slope / loss.dispersion, curvature().diagonal / loss.dispersion
+            else:
+                precision, shift = self.sites[:, rows.groups]
+                slope = precision * a - shift
+            share = 1.0 if rows.weight is None else np.minimum(rows.weight, 1)
+            mean, wider = cavity(a, variance, share * slope, share * precision)
+            value, pull, curvature = smoothed(loss, mean, wider, rows.target, (a, variance))
+
+            bend = curvature().diagonal
+            matched = np.maximum(bend / np.maximum(1 - bend * wider, 1e-8), self.floor)
+            away, narrowing = mean - a, 1 + matched * wider
+            matched_slope = pull * narrowing - matched * away
+            # The site's height at `a` is such that it has the likelihood's mass under the cavity.
+            value = value + wider * pull**2 * narrowing / 2 - np.log(narrowing) / 2
+            value -= away * (matched_slope + matched * away / 2)
+
+            precision = precision + damping * (matched - precision)
+            slope = slope + damping * (matched_slope - slope)
+            self.sites[:, rows.groups] = np.concatenate([precision, precision * a - slope])
+            return (
+                total(value, rows.weight),
+                rows.design.adjoint(rows.weighted(slope)),
+                form.gather(rows.design, RowCurvature(rows.weighted(precision))),  # type: ignore[union-attr]
+            )
+
+        return Quadratic(point, *self.data.sweep(block, point.size**2))

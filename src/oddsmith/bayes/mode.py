@@ -1,0 +1,148 @@
+"""The mode, found together with what else must be learnt: dispersion, a nuisance, the prior.
+
+Those are revised on the quadratic model that the last solve left, and the rows are read again
+only to finish at the optimum for the revised values.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.bayes.anderson import Anderson
+from oddsmith.bayes.learnt import LearntPrior
+from oddsmith.bayes.nuisance import Nuisance, revise_nuisance
+from oddsmith.objectives import Objective
+from oddsmith.objectives.curvature import Diagonal, Factor
+from oddsmith.solvers import Plan, Result, Status
+
+MAX_ROUNDS = 100
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """Pearson's estimate. `earlier` is the statistic of rows that the penalty stands for."""
+
+    observations: float
+    floor: float
+    earlier: float | None = None
+
+
+@dataclass(frozen=True)
+class Mode:
+    objective: Objective
+    result: Result
+    nuisance: Nuisance | None = None
+    pearson: float = 0.0
+
+
+def effective_parameters(factor: Factor, precision: Floats, outputs: int) -> float:
+    """How many weights the data determine: γ of PRML 3.5.3."""
+    free = precision < np.inf
+    count = max(1, outputs - 1) * int(free.sum())
+    if not precision[free].any():
+        return count
+    return float(count - factor.variances().sum(axis=0)[free] @ precision[free])
+
+
+def find_mode(
+    plan: Plan,
+    objective: Objective,
+    start: Floats,
+    tolerance: float,
+    wants_curvature: bool,
+    prior: LearntPrior | None = None,
+    dispersion: Dispersion | None = None,
+) -> Mode:
+    learns = bool(prior or dispersion) or objective.loss.likelihood.nuisance is not None
+    thorough, rough = tolerance < 1e-6, max(tolerance, start.size / 100)
+    result = plan.minimise(
+        objective, start, rough if learns and not thorough else max(tolerance, 1e-3 * learns)
+    )
+    mode, mixer = Mode(objective, result), Anderson(3)
+    for round_ in range(MAX_ROUNDS if learns else 0):
+        if not mode.result.converged:
+            break
+        revised, start, change = _revise(plan, mode, prior, dispersion, mixer, tolerance)
+        result = plan.minimise(revised.objective, start, tolerance, revised.result)
+        mode = replace(revised, result=result)
+        # On a large problem it is enough that the quadratic model foretold the new optimum.
+        foretold = result.history[0] - result.value < 5 * rough or round_ >= 5
+        stable = change < 0.05 if dispersion else True
+        calm = not mode.nuisance or mode.nuisance.gain < 10 * tolerance + 0.01 * (not thorough)
+        if change < 1e-7 or (
+            not thorough
+            and foretold
+            and calm
+            and (stable or round_ or not objective.penalty.pull.any())
+        ):
+            break
+    else:
+        if learns and change > 0.05:
+            mode = replace(mode, result=replace(mode.result, status=Status.STEP_LIMIT))
+    if wants_curvature:
+        mode = replace(mode, result=plan.finish(mode.objective, mode.result, tolerance))
+    return _with_dispersion(mode, dispersion) if dispersion and mode.result.converged else mode
+
+
+def _revise(
+    plan: Plan,
+    mode: Mode,
+    prior: LearntPrior | None,
+    dispersion: Dispersion | None,
+    mixer: Anderson,
+    tolerance: float,
+) -> tuple[Mode, Floats, float]:
+    """New values, the optimum that the quadratic model foretells for them, and how far they moved."""
+    thorough, change = tolerance < 1e-6, 0.0
+    crude = isinstance(mode.result.curvature, Diagonal) and plan.form is not Diagonal
+    if thorough or crude or not mode.result.curvature:
+        mode = replace(mode, result=plan.finish(mode.objective, mode.result, tolerance))
+    start = mode.result.point
+    if dispersion:
+        before, mode = mode.objective.loss.dispersion, _with_dispersion(mode, dispersion)
+        change = abs(np.log(mode.objective.loss.dispersion / before))
+    objective, evidence = mode.objective, mode.result.evidence
+    assert evidence.curvature
+    if prior:
+        state = prior.state
+        prior.tune(evidence, 2e-8 if thorough else 0.02)
+        change = max(change, np.abs(prior.state - state).max(initial=0))
+        if thorough and change < 0.1:
+            prior.state = mixer.following(state, prior.state)
+        objective = replace(objective, penalty=prior.penalty())
+        start = objective.penalty.admit(start)
+    if (prior or dispersion) and objective.loss.likelihood.unbounded and evidence.curvature.exact:
+        foretold = objective.penalty.minimum(evidence, objective.factor(evidence.curvature))
+        start = foretold if not thorough or change < 0.1 else start
+    nuisance = None
+    if objective.loss.likelihood.nuisance is not None:
+        nuisance, objective = revise_nuisance(objective, mode.result)
+        change = max(change, abs(nuisance.step) if nuisance.gain > 1e-12 else 0)
+    return replace(mode, objective=objective, nuisance=nuisance), start, change
+
+
+def _with_dispersion(mode: Mode, dispersion: Dispersion) -> Mode:
+    """Set the dispersion to Pearson's estimate at this mode, and rescale what depends on it."""
+    objective, result = mode.objective, mode.result
+    penalty, old, pearson = objective.penalty, objective.loss.dispersion, result.last.pearson
+    assert result.curvature
+    if dispersion.earlier is not None and penalty.earlier:
+        moved = penalty.earlier.around(result.point).value - penalty.earlier.value
+        pearson += max(0.0, dispersion.earlier + 2 * old * moved)
+    used = effective_parameters(objective.factor(result.curvature), penalty.precision, 1)
+    spare = dispersion.observations - used
+    new = max(pearson / spare, dispersion.floor) if spare > 0.1 else old
+    # A prior given as a matrix does not scale with the dispersion. Earlier rows do.
+    fixed = penalty.earlier if dispersion.earlier is None else None
+    evidence = result.evidence * (old / new)
+    if fixed:
+        evidence += fixed * (1 - old / new)
+    elif penalty.earlier:
+        penalty = replace(penalty, earlier=penalty.earlier * (old / new))
+    value, gradient = penalty.added_to(evidence)
+    last = replace(result.last, value=value, gradient=gradient, evidence=evidence)
+    value = penalty.added_to(evidence.around(result.point))[0]
+    result = replace(result, last=last, curvature=evidence.curvature, value=value)
+    objective = replace(objective, loss=replace(objective.loss, dispersion=new), penalty=penalty)
+    return replace(mode, objective=objective, result=result, pearson=pearson)

@@ -1,0 +1,143 @@
+"""What every design provides, and the plainest one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from oddsmith.arrays import Array, Floats, Selection, beside, namespace, take, to_host
+from oddsmith.designs.arrow import Arrow
+
+SMALL_CELLS = 2**18
+
+
+class Profile(NamedTuple):
+    """What planning needs to know of a design: its shape, and how many entries a row has."""
+
+    width: int
+    dense: int
+    sparse: float = 0.0
+    tail: int = 0
+    on_host: bool = True
+
+    def block_rows(self, outputs: int = 1, result_cells: float = 0) -> int:
+        """Few enough to stay in cache between two products, and enough to hide Python's overhead
+        and the cost of adding up a large result."""
+        if not self.on_host:
+            return max(1024, 2**25 // (self.width + outputs))
+        entries = self.dense + self.sparse
+        cached = max(256, min(2**19 / entries, 2**15, 2**16 / outputs))
+        return int(max(cached, (16 * self.width + 4 * result_cells / outputs) / entries))
+
+
+class Design(ABC):
+    """Weights have shape (outputs, width) and stay on the host. Per-row values have shape
+    (outputs, rows) and stay where the rows are."""
+
+    @property
+    @abstractmethod
+    def profile(self) -> Profile: ...
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: Selection) -> "Design": ...
+
+    @abstractmethod
+    def apply(self, weights: Floats, squared: bool = False) -> Array:
+        """Φw, or the same with each entry of Φ squared."""
+
+    @abstractmethod
+    def adjoint(self, values: Array, squared: bool = False) -> Floats:
+        """Φᵀr, or the same with each entry of Φ squared."""
+
+    @abstractmethod
+    def gram(self, weight: Array, single: bool = False) -> Arrow:
+        """ΦᵀRΦ for R = diag(weight) ≥ 0. `single` allows float32 products within the block."""
+
+    @abstractmethod
+    def quadratic(self, inner: Arrow, single: bool = False) -> Array:
+        """diag(ΦSΦᵀ)."""
+
+    @abstractmethod
+    def matrix(self) -> Array:
+        """Φ written out."""
+
+    @abstractmethod
+    def centred(self, centre: Floats) -> "Design":
+        """The design Φ − centre. The intercept's centre is zero."""
+
+    @abstractmethod
+    def stacked(self, parts: Sequence[Self]) -> "Design":
+        """The rows of `parts`, which are blocks of designs like this one."""
+
+    def compact(self) -> "Design":
+        """A small design is fastest written out, and then needs no compiled code."""
+        profile = self.profile
+        if len(self) > (SMALL_CELLS / profile.width if profile.on_host else profile.block_rows()):
+            return self
+        return Explicit(self.matrix(), profile.tail)
+
+    def signed_gram(self, weight: Array, single: bool = False) -> Arrow:
+        """ΦᵀRΦ for weights of either sign."""
+        xp = namespace(weight)
+        if not xp.any(negative := weight < 0):
+            return self.gram(weight, single)
+        rows = np.flatnonzero(to_host(negative))
+        below = self[rows].gram(-take(weight, rows), single)
+        return self.gram(xp.maximum(weight, 0.0), single) + below * -1.0
+
+
+class Explicit(Design):
+    """Φ itself, in float64, in any array library."""
+
+    def __init__(self, values: Array, tail: int = 0) -> None:
+        self.values, self.tail = values, tail
+
+    @property
+    def profile(self) -> Profile:
+        width = self.values.shape[1]
+        return Profile(width, width, 0.0, self.tail, isinstance(self.values, np.ndarray))
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def __getitem__(self, rows: Selection) -> "Explicit":
+        return Explicit(take(self.values, rows), self.tail)
+
+    def apply(self, weights: Floats, squared: bool = False) -> Array:
+        return beside(weights, self.values) @ (self.values**2 if squared else self.values).T
+
+    def adjoint(self, values: Array, squared: bool = False) -> Floats:
+        return to_host(values @ (self.values**2 if squared else self.values))
+
+    def gram(self, weight: Array, single: bool = False) -> Arrow:
+        scaled = self.values.T * namespace(weight).sqrt(weight)
+        return Arrow.of(to_host(scaled @ scaled.T), self.tail)
+
+    def signed_gram(self, weight: Array, single: bool = False) -> Arrow:
+        if self.values.shape[1] > 32:  # only then does the symmetric product repay its tests
+            return super().signed_gram(weight, single)
+        return Arrow.of(to_host((self.values.T * weight) @ self.values), self.tail)
+
+    def quadratic(self, inner: Arrow, single: bool = False) -> Array:
+        xp, split = namespace(self.values), inner.split
+        head, tail = self.values[:, :split], self.values[:, split:]
+        product = head @ beside(inner.head, head)
+        if not len(inner.tail):
+            return xp.sum(product * head, axis=1)
+        return xp.sum((product + 2 * tail @ inner.cross) * head, axis=1) + tail**2 @ inner.tail
+
+    def matrix(self) -> Array:
+        return self.values
+
+    def centred(self, centre: Floats) -> "Explicit":
+        return Explicit(self.values - beside(centre, self.values), self.tail)
+
+    def stacked(self, parts: Sequence[Self]) -> "Explicit":
+        return Explicit(np.concatenate([part.values for part in parts]), self.tail)
+
+    def compact(self) -> "Explicit":
+        return self

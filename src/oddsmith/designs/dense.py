@@ -1,0 +1,177 @@
+"""The user's own numbers as a design, read in place and never copied whole."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from oddsmith.arrays import Array, Floats, Integers, Selection, beside, is_foreign, namespace, take
+from oddsmith.designs.arrow import Arrow
+from oddsmith.designs.base import Design, Explicit, Profile
+
+
+@functools.cache
+def kernels() -> ModuleType:
+    return importlib.import_module("oddsmith.designs.kernels")
+
+
+class Columns:
+    """A matrix held as separate columns, as a dataframe holds it. Only blocks are assembled."""
+
+    def __init__(self, columns: Sequence[NDArray[Any]], n_rows: int) -> None:
+        self.columns, self.shape = columns, (n_rows, len(columns))
+
+    @staticmethod
+    def of(columns: Sequence[NDArray[Any]], n_rows: int) -> "Columns | Floats":
+        """Evenly spaced views of one array are a matrix already, and need no assembling."""
+        if len(columns) > 1 and (first := columns[0]).base is not None:
+            steps = np.diff([column.__array_interface__["data"][0] for column in columns])
+            alike = all(
+                c.base is first.base and (c.dtype, c.strides) == (first.dtype, first.strides)
+                for c in columns
+            )
+            if alike and (steps == steps[0]).all() and first.itemsize in (steps[0], *first.strides):
+                return as_strided(
+                    first, (n_rows, len(columns)), (*first.strides, steps[0]), writeable=False
+                )
+        return Columns(columns, n_rows)
+
+    def __getitem__(self, rows: Selection) -> Floats:
+        n_rows = len(range(self.shape[0])[rows]) if isinstance(rows, slice) else len(rows)
+        block = np.empty((len(self.columns), n_rows))
+        for target, column in zip(block, self.columns, strict=True):
+            target[:] = column[rows]
+        return block.T
+
+
+class Subset:
+    """Some rows of a matrix. Only blocks are assembled."""
+
+    def __init__(self, values: Array, index: Integers) -> None:
+        self.values, self.index, self.shape = values, index, (len(index), values.shape[1])
+
+    def __getitem__(self, rows: Selection) -> Array:
+        return _block(self.values, self.index[rows])
+
+
+def _block(values: Array, rows: Selection) -> Array:
+    """Some rows as an array of floats, which is a view wherever it can be."""
+    block = values[rows] if isinstance(values, Columns | Subset) else take(values, rows)
+    if isinstance(block, np.ndarray) and block.dtype not in (np.float64, np.float32):
+        return block.astype(np.float64)
+    return block
+
+
+class Dense(Design):
+    """Φ = [1, values − centre]."""
+
+    def __init__(self, values: Array, centre: Floats | None = None) -> None:
+        self.values = values
+        self.centre = np.zeros(values.shape[1]) if centre is None else centre
+
+    @property
+    def profile(self) -> Profile:
+        width = 1 + self.values.shape[1]
+        held = self.values.values if isinstance(self.values, Subset) else self.values
+        return Profile(width, width, on_host=not is_foreign(held))
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def __getitem__(self, rows: Selection) -> Design:
+        block = Dense(_block(self.values, rows), self.centre)
+        return block if isinstance(block.values, np.ndarray) else Explicit(block.matrix())
+
+    def centred(self, centre: Floats) -> "Dense":
+        return Dense(self.values, self.centre + centre[1:])
+
+    def stacked(self, parts: Sequence[Self]) -> "Dense":
+        return Dense(np.concatenate([part.values for part in parts]), self.centre)
+
+    def matrix(self) -> Array:
+        values = _block(self.values, slice(None))
+        if not isinstance(values, np.ndarray):
+            xp = namespace(values)
+            centred = xp.astype(values, xp.float64) - beside(self.centre, values)
+            return xp.concat([xp.ones_like(centred[:, :1]), centred], axis=1)
+        transposed = np.empty((1 + values.shape[1], len(values)))
+        transposed[0] = 1
+        np.subtract(values.T, self.centre[:, None], out=transposed[1:])
+        return transposed.T
+
+    def apply(self, weights: Floats, squared: bool = False) -> Floats:
+        slopes = weights[:, 1:]
+        product = self._product(slopes, squared, over_columns=True)
+        product += weights[:, :1] if squared else (weights[:, 0] - slopes @ self.centre)[:, None]
+        return product
+
+    def adjoint(self, values: Floats, squared: bool = False) -> Floats:
+        sums = values.sum(axis=1, keepdims=True)
+        product = self._product(values, squared, over_columns=False)
+        return np.concatenate([sums, product if squared else product - sums * self.centre], axis=1)
+
+    def gram(self, weight: Floats, single: bool = False) -> Arrow:
+        scaled, units = self._scaled(np.sqrt(weight), single)
+        return Arrow.of((scaled.T @ scaled) * np.outer(units, units))
+
+    def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
+        """Only a triangle of S is needed, so panels of it save nearly half of the product."""
+        scaled, units = self._scaled(np.ones(len(self)), single)
+        width = len(units)
+        matrix = inner.columns[:width, :width] * np.outer(units, units)
+        size = np.abs(matrix).max() or 1.0
+        lower = ((2 * np.tril(matrix, -1) + np.diag(matrix.diagonal())) / size).astype(scaled.dtype)
+        result, panel = np.zeros(len(self)), max(32, width // 8)
+        for start in range(0, width, panel):
+            stop = start + panel
+            result += np.einsum(
+                "ij,ij->i", scaled[:, start:] @ lower[start:, start:stop], scaled[:, start:stop]
+            )
+        return result * size
+
+    def _lines(self) -> tuple[Floats, bool]:
+        """The values with their contiguous direction last, and whether that took a transpose."""
+        values = _block(self.values, slice(None))
+        flipped = abs(values.strides[0]) < abs(values.strides[1]) or values.shape[1] == 1
+        return values.T if flipped else values, flipped
+
+    def _product(self, vectors: Floats, squared: bool, over_columns: bool) -> Floats:
+        """Each of `vectors` times the values as they are, or times their centred squares."""
+        lines, flipped = self._lines()
+        along = over_columns != flipped
+        if not squared and (len(vectors) > 1 or not lines.size):
+            return np.asarray(vectors @ (lines.T if along else lines))
+        out = np.empty((len(vectors), lines.shape[0 if along else 1]))
+        for vector, target in zip(np.ascontiguousarray(vectors), out, strict=True):
+            if squared:
+                kernel = kernels().square_dots if along else kernels().square_combine
+                kernel(lines, *_ordered(np.zeros(len(self)), self.centre, flipped), vector, target)
+            else:
+                (kernels().dots if along else kernels().combine)(lines, vector, target)
+        return out
+
+    def _scaled(self, by_row: Floats, single: bool) -> tuple[Floats, Floats]:
+        """diag(by_row) Φ, and the unit of each of its columns, which keeps float32 in range."""
+        lines, flipped = self._lines()
+        units = np.ones(1 + len(self.centre))
+        size = by_row.max() or 1.0
+        if single:
+            glimpse = (lines.T if flipped else lines)[:: max(1, len(self) // 8)]
+            units[1:] = np.abs(glimpse - self.centre).max(axis=0)
+            units[units == 0] = 1
+        by_row = np.maximum(by_row / size, 1e-15)  # subnormal products are a hundred times slower
+        out = np.empty(_ordered(len(self), len(units), flipped), np.float32 if single else float)
+        shifts = _ordered(np.zeros(len(self)), self.centre, flipped)
+        kernels().standardise(lines, *shifts, *_ordered(by_row, 1 / units[1:], flipped), out)
+        scaled = out.T if flipped else out
+        scaled[:, 0] = by_row
+        return scaled, units * size
+
+
+def _ordered(of_rows: Any, of_columns: Any, flipped: bool) -> tuple[Any, Any]:
+    return (of_columns, of_rows) if flipped else (of_rows, of_columns)

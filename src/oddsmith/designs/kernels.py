@@ -1,0 +1,169 @@
+"""Loops that BLAS and NumPy cannot do in one read. Only large jobs import this module.
+
+The dense kernels run along the rows of their matrix, and a column-major table is passed
+transposed. They read float32 or float64, and add in float64.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    # Sums may be reordered, but NaN and infinity must come through: they are how bad input shows.
+    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    try:
+        kernel: Callable[..., Any] = numba.njit(function, cache=True, **options)
+    except RuntimeError:  # no folder is writable
+        kernel = numba.njit(function, **options)
+    return kernel
+
+
+@compiled
+def dots(matrix: Floats, vector: Floats, out: Floats) -> None:
+    """out = M v. Four distant rows at a time keep four streams from memory going."""
+    stride = len(matrix) // 4
+    for i in range(stride):
+        a, b = np.ascontiguousarray(matrix[i]), np.ascontiguousarray(matrix[i + stride])
+        c = np.ascontiguousarray(matrix[i + 2 * stride])
+        d = np.ascontiguousarray(matrix[i + 3 * stride])
+        sa = sb = sc = sd = 0.0
+        for j in range(len(vector)):
+            sa += a[j] * vector[j]
+            sb += b[j] * vector[j]
+            sc += c[j] * vector[j]
+            sd += d[j] * vector[j]
+        out[i], out[i + stride], out[i + 2 * stride], out[i + 3 * stride] = sa, sb, sc, sd
+    for i in range(4 * stride, len(matrix)):
+        a, sa = np.ascontiguousarray(matrix[i]), 0.0
+        for j in range(len(vector)):
+            sa += a[j] * vector[j]
+        out[i] = sa
+
+
+@compiled
+def combine(matrix: Floats, vector: Floats, out: Floats) -> None:
+    """out = Mᵀ v."""
+    out[:] = 0.0
+    stride = len(matrix) // 4
+    for i in range(stride):
+        a, b = np.ascontiguousarray(matrix[i]), np.ascontiguousarray(matrix[i + stride])
+        c = np.ascontiguousarray(matrix[i + 2 * stride])
+        d = np.ascontiguousarray(matrix[i + 3 * stride])
+        va, vb = vector[i], vector[i + stride]
+        vc, vd = vector[i + 2 * stride], vector[i + 3 * stride]
+        for j in range(len(out)):
+            out[j] += va * a[j] + vb * b[j] + vc * c[j] + vd * d[j]
+    for i in range(4 * stride, len(matrix)):
+        a, va = np.ascontiguousarray(matrix[i]), vector[i]
+        for j in range(len(out)):
+            out[j] += va * a[j]
+
+
+@compiled
+def square_dots(matrix: Floats, down: Floats, across: Floats, vector: Floats, out: Floats) -> None:
+    """`dots` with (Mᵢⱼ − downᵢ − acrossⱼ)² in place of Mᵢⱼ."""
+    for i in range(len(matrix)):
+        row, shift, total = np.ascontiguousarray(matrix[i]), down[i], 0.0
+        for j in range(len(vector)):
+            total += (row[j] - shift - across[j]) ** 2 * vector[j]
+        out[i] = total
+
+
+@compiled
+def square_combine(
+    matrix: Floats, down: Floats, across: Floats, vector: Floats, out: Floats
+) -> None:
+    """`combine` with (Mᵢⱼ − downᵢ − acrossⱼ)² in place of Mᵢⱼ."""
+    out[:] = 0.0
+    for i in range(len(matrix)):
+        row, shift, weight = np.ascontiguousarray(matrix[i]), down[i], vector[i]
+        for j in range(len(out)):
+            out[j] += (row[j] - shift - across[j]) ** 2 * weight
+
+
+@compiled
+def standardise(
+    matrix: Floats, down: Floats, across: Floats, left: Floats, right: Floats, out: Floats
+) -> None:
+    """Write leftᵢ (Mᵢⱼ − downᵢ − acrossⱼ) rightⱼ into the bottom right corner of `out`."""
+    top, side = out.shape[0] - matrix.shape[0], out.shape[1] - matrix.shape[1]
+    for i in range(len(matrix)):
+        row, target = np.ascontiguousarray(matrix[i]), out[top + i, side:]
+        shift, scale = down[i], left[i]
+        for j in range(len(across)):
+            target[j] = (row[j] - shift - across[j]) * (scale * right[j])
+
+
+# The sparse kernels take compressed rows. Factor codes have no `data`: every entry is one.
+
+
+@compiled
+def sparse_apply(
+    starts: Integers, columns: Integers, data: Floats | None, weights: Floats, out: Floats
+) -> None:
+    for i in range(len(out)):
+        total = 0.0
+        for e in range(starts[i], starts[i + 1]):
+            total += weights[columns[e]] * (1.0 if data is None else data[e])
+        out[i] += total
+
+
+@compiled
+def sparse_adjoint(
+    starts: Integers, columns: Integers, data: Floats | None, values: Floats, out: Floats
+) -> None:
+    for i in range(len(values)):
+        value = values[i]
+        for e in range(starts[i], starts[i + 1]):
+            out[columns[e]] += value * (1.0 if data is None else data[e])
+
+
+@compiled
+def sparse_gram(
+    starts: Integers,
+    columns: Integers,
+    data: Floats | None,
+    dense: Floats,
+    weight: Floats,
+    lower: Floats,
+    diagonal: Floats,
+) -> None:
+    """Cross-tabulate the sparse columns with the `dense` ones and with each other."""
+    width = np.uint64(dense.shape[1])
+    for i in range(len(weight)):
+        for e in range(starts[i], starts[i + 1]):
+            column, value = columns[e], 1.0 if data is None else data[e]
+            weighted = weight[i] * value
+            diagonal[column] += weighted * value
+            for j in range(width):
+                lower[column, j] += weighted * dense[i, j]
+            for f in range(starts[i], e):
+                lower[column, width + columns[f]] += weighted * (1.0 if data is None else data[f])
+
+
+@compiled
+def sparse_quadratic(
+    starts: Integers,
+    columns: Integers,
+    data: Floats | None,
+    dense: Floats,
+    lower: Floats,
+    diagonal: Floats,
+    out: Floats,
+) -> None:
+    """The transpose of `sparse_gram`: it reads the entries that that one writes."""
+    width = np.uint64(dense.shape[1])
+    for i in range(len(out)):
+        for e in range(starts[i], starts[i + 1]):
+            column, value = columns[e], 1.0 if data is None else data[e]
+            total = 0.0
+            for j in range(width):
+                total += lower[column, j] * dense[i, j]
+            for f in range(starts[i], e):
+                total += lower[column, width + columns[f]] * (1.0 if data is None else data[f])
+            out[i] += value * (2 * total + value * diagonal[column])

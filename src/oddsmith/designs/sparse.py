@@ -1,0 +1,166 @@
+"""Sparse columns and factor codes, beside dense ones. No dummy matrix is formed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Selection
+from oddsmith.designs.arrow import Arrow
+from oddsmith.designs.base import Design, Profile
+from oddsmith.designs.dense import kernels
+
+
+@dataclass(slots=True)
+class Entries:
+    """Compressed rows, with rising columns in each. Factor codes have no `data`: all are one."""
+
+    starts: Integers
+    columns: Integers
+    data: Floats | None
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: Selection) -> "Entries":
+        first, last = self.starts[:-1][rows], self.starts[1:][rows]
+        picked: Selection
+        if isinstance(rows, slice):
+            starts = np.append(first, last[-1:] if len(last) else 0)
+            picked, starts = slice(starts[0], starts[-1]), starts - starts[0]
+        else:
+            starts = np.zeros(len(rows) + 1, first.dtype)
+            np.cumsum(last - first, out=starts[1:])
+            picked = np.repeat(first - starts[:-1], last - first) + np.arange(starts[-1])
+        data = None if self.data is None else self.data[picked]
+        return Entries(starts, self.columns[picked], data, self.width)
+
+    def arguments(self, squared: bool = False) -> tuple[Any, ...]:
+        """For the kernels. Unsigned indices spare them a test for negative ones."""
+        data = np.square(self.data, dtype=float) if squared and self.data is not None else self.data
+        return *(a.view(f"u{a.itemsize}") for a in (self.starts, self.columns)), data
+
+
+class Mixed(Design):
+    """Φ = [dense, entries]. At most one of a row's entries lies in the last `tail` columns."""
+
+    def __init__(self, dense: Design, entries: Entries, tail: int = 0) -> None:
+        self.dense, self.entries, self.tail = dense, entries, tail
+        self.split = dense.profile.width
+
+    @property
+    def profile(self) -> Profile:
+        per_row = len(self.entries.columns) / max(1, len(self))
+        return Profile(self.split + self.entries.width, self.split, per_row, self.tail)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, rows: Selection) -> "Mixed":
+        return Mixed(self.dense[rows], self.entries[rows], self.tail)
+
+    def centred(self, centre: Floats) -> Design:
+        inner = Mixed(self.dense.centred(centre[: self.split]), self.entries, self.tail)
+        rest = np.concatenate([np.zeros(self.split), centre[self.split :]])
+        return Shifted(inner, rest) if rest.any() else inner
+
+    def stacked(self, parts: Sequence[Self]) -> "Mixed":
+        pieces = [part.entries for part in parts]
+        starts = np.cumsum(np.concatenate([[0], *(np.diff(piece.starts) for piece in pieces)]))
+        columns = np.concatenate([piece.columns for piece in pieces])
+        data = None if pieces[0].data is None else np.concatenate([p.data for p in pieces])
+        dense = self.dense.stacked([part.dense for part in parts])
+        return Mixed(dense, Entries(starts, columns, data, self.entries.width), self.tail)
+
+    def matrix(self) -> Floats:
+        matrix, entries = np.zeros((len(self), self.profile.width), order="F"), self.entries
+        matrix[:, : self.split] = self.dense.matrix()
+        rows = np.repeat(np.arange(len(self)), np.diff(entries.starts))
+        matrix[:, self.split :][rows, entries.columns] = 1 if entries.data is None else entries.data
+        return matrix
+
+    def apply(self, weights: Floats, squared: bool = False) -> Floats:
+        out: Floats = self.dense.apply(weights[:, : self.split], squared)
+        entries = self.entries.arguments(squared)
+        for vector, target in zip(np.ascontiguousarray(weights), out, strict=True):
+            kernels().sparse_apply(*entries, vector[self.split :], target)
+        return out
+
+    def adjoint(self, values: Floats, squared: bool = False) -> Floats:
+        out = np.zeros((len(values), self.split + self.entries.width))
+        out[:, : self.split] = self.dense.adjoint(values, squared)
+        entries = self.entries.arguments(squared)
+        for vector, target in zip(np.ascontiguousarray(values), out, strict=True):
+            kernels().sparse_adjoint(*entries, vector, target[self.split :])
+        return out
+
+    def gram(self, weight: Floats, single: bool = False) -> Arrow:
+        split, width = self.split, self.split + self.entries.width
+        columns, diagonal = np.zeros((width, width - self.tail)), np.zeros(self.entries.width)
+        dense, weight = self.dense.matrix(), np.ascontiguousarray(weight)
+        kernels().sparse_gram(*self.entries.arguments(), dense, weight, columns[split:], diagonal)
+        head = columns[: width - self.tail]
+        head += head.T
+        head[:split, :split] = self.dense.gram(weight).columns
+        np.fill_diagonal(head[split:, split:], diagonal[: len(head) - split])
+        return Arrow(columns, diagonal[len(head) - split :])
+
+    def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
+        out: Floats = self.dense.quadratic(inner, single)
+        lower, diagonal = inner.columns[self.split :], inner.diagonal()[self.split :]
+        arguments = self.dense.matrix(), np.ascontiguousarray(lower), diagonal
+        kernels().sparse_quadratic(*self.entries.arguments(), *arguments, out)
+        return out
+
+
+class Shifted(Design):
+    """Φ = inner − 1 shiftᵀ: sparse columns, centred without being filled in. Never the tail."""
+
+    def __init__(self, inner: Design, shift: Floats) -> None:
+        self.inner, self.shift = inner, shift
+
+    @property
+    def profile(self) -> Profile:
+        return self.inner.profile
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def __getitem__(self, rows: Selection) -> "Shifted":
+        return Shifted(self.inner[rows], self.shift)
+
+    def centred(self, centre: Floats) -> "Shifted":
+        return Shifted(self.inner, self.shift + centre)
+
+    def stacked(self, parts: Sequence[Self]) -> "Shifted":
+        return Shifted(self.inner.stacked([part.inner for part in parts]), self.shift)
+
+    def matrix(self) -> Floats:
+        return np.asarray(self.inner.matrix() - self.shift)
+
+    def apply(self, weights: Floats, squared: bool = False) -> Floats:
+        product: Floats = self.inner.apply(weights, squared)
+        if not squared:
+            return product - (weights @ self.shift)[:, None]
+        leaning = weights * self.shift
+        return np.asarray(product - 2 * self.inner.apply(leaning) + (leaning @ self.shift)[:, None])
+
+    def adjoint(self, values: Floats, squared: bool = False) -> Floats:
+        plain = self.inner.adjoint(values)
+        if not squared:
+            return plain - plain[:, :1] * self.shift
+        squares = self.inner.adjoint(values, squared)
+        return squares - self.shift * (2 * plain - plain[:, :1] * self.shift)
+
+    def gram(self, weight: Floats, single: bool = False) -> Arrow:
+        gram = self.inner.gram(weight, single)
+        gram.columns -= np.outer(self.shift, gram.columns[0])
+        gram.columns -= np.outer(gram.columns[:, 0], self.shift[: gram.split])
+        return gram
+
+    def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
+        leaning = inner.times(self.shift)
+        cross = self.inner.apply(leaning[None])[0]
+        return np.asarray(self.inner.quadratic(inner) - 2 * cross + leaning @ self.shift)

@@ -1,0 +1,1 @@
+"""scikit-learn's conventions, over the rooms that do the arithmetic."""

@@ -1,0 +1,102 @@
+"""Comparing models that were fitted to the same rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from oddsmith.analysis.summary import information_criteria
+from oddsmith.analysis.table import Table
+from oddsmith.errors import InputError
+from oddsmith.estimators.regression import BaseRegression
+from oddsmith.models.regression import Regression
+
+
+def compare(models: Mapping[str, Any] | Sequence[Any]) -> Table:
+    """Evidence, Bayes factors, AIC and BIC, for a list of regressions or a mapping by name.
+
+    Each Bayes factor is against the model with the most evidence. They are left blank unless
+    the priors are flat in the same directions.
+    """
+    named = (
+        dict(models)
+        if isinstance(models, Mapping)
+        else {f"model {i + 1}": m for i, m in enumerate(models)}
+    )
+    facts = [model.facts for model in _comparable(list(named.values()))]
+    evidence = np.array([fact.log_evidence for fact in facts], float)
+    notes, factors = [], np.full(len(facts), np.nan)
+    flat = {fact.flat_directions for fact in facts if fact.log_evidence is not None}
+    if len(flat) == 1:
+        factors = np.exp(evidence - np.nanmax(evidence))
+    elif flat:
+        notes.append(
+            "There are no Bayes factors, because the priors are flat in different directions. Give each Normal an `intercept_precision`."
+        )
+    if np.isnan(evidence).any():
+        notes.append("There is no evidence without a prior, a covariance and convergence.")
+    criteria = [information_criteria(fact) for fact in facts]
+    columns = {
+        "model": list(map(str, named)),
+        "weights": np.array([fact.parameters for fact in facts], float),
+        "log evidence": evidence,
+        "Bayes factor": factors,
+    }
+    columns |= {
+        name: np.array([found[name] for found in criteria], float) for name in ("AIC", "BIC")
+    }
+    return Table("Model comparison", columns, {"Rows": facts[0].n_rows}, notes)
+
+
+def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
+    """Test a maximum-likelihood model against one that contains it."""
+    small, large = _comparable([smaller, larger])
+    if any(model.prior is not None or model.belief.sandwich for model in (small, large)):
+        raise InputError(
+            "A likelihood-ratio test needs two fits with prior=None and no robust errors."
+        )
+    assert small.facts.parameters is not None
+    assert large.facts.parameters is not None
+    used = [
+        {name for names in model.schema.layout.columns for name in names}
+        for model in (small, large)
+    ]
+    freedom = round(large.facts.parameters - small.facts.parameters)
+    if large.facts.pearson is None:
+        statistic = 2 * (large.facts.log_likelihood - small.facts.log_likelihood)  # type: ignore[operator]
+    else:
+        statistic = (small.facts.deviance - large.facts.deviance) / large.dispersion  # type: ignore[operator]
+    if (
+        freedom < 1
+        or statistic < -1e-6
+        or used[0] - used[1]
+        or small.likelihood.describe() != large.likelihood.describe()
+    ):
+        raise InputError(
+            "The first model must be nested in the second: the same family and link, with some of its terms."
+        )
+    statistic = max(statistic, 0.0)
+    return Table(
+        "Likelihood-ratio test",
+        {
+            "df": [freedom],
+            "chi-square": [statistic],
+            "p-value": [special.chdtrc(freedom, statistic)],
+        },
+    )
+
+
+def _comparable(estimators: Sequence[Any]) -> list[Regression]:
+    if not estimators or not all(isinstance(estimator, BaseRegression) for estimator in estimators):
+        raise InputError("Only fitted regressions can be compared: logistic, probit or GLM.")
+    models = [estimator.model_ for estimator in estimators]
+    if any(model.facts.deviance is None for model in models):
+        raise InputError("A model that was updated by `partial_fit` has no likelihood to compare.")
+    if len({(model.facts.n_rows, model.facts.fingerprint) for model in models}) > 1:
+        counts = ", ".join(f"{model.facts.n_rows:,}" for model in models)
+        raise InputError(
+            f"The models were fitted to different rows, targets or weights ({counts} rows), so "
+            "their likelihoods cannot be compared. Missing cells are a common cause."
+        )
+    return models

@@ -1,0 +1,266 @@
+"""What the three regressions share: fitting, updating, and the posterior."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.arrays import Array, Floats, namespace
+from oddsmith.designs import Rows
+from oddsmith.errors import InputError
+from oddsmith.estimators.base import Supervised, squeezed
+from oddsmith.features.intake import Intake, take_in, take_more
+from oddsmith.features.supply import Supply
+from oddsmith.likelihoods import Likelihood
+from oddsmith.models import online
+from oddsmith.models.fit import fit
+from oddsmith.models.options import Options
+from oddsmith.models.posterior import Posterior
+from oddsmith.models.problem import pose
+from oddsmith.models.regression import Regression
+
+
+class BaseRegression(Supervised):
+    prior: Any
+    posterior: str
+    errors: str | None
+    weights: str
+    solver: str
+    tol: float | None
+    max_iter: int | None
+    forgetting: float
+
+    _labels: bool | None = True
+    _recent: online.Recent | None = None
+
+    def _likelihood(self, intake: Intake) -> Likelihood:
+        raise NotImplementedError
+
+    def _options(self, dispersion: float | None = 1.0) -> Options:
+        return Options(
+            self.prior,
+            self.posterior,
+            self.solver,
+            self.tol,
+            self.max_iter,
+            self.errors,
+            self.weights,
+            dispersion,
+            self.forgetting,
+        )
+
+    def _take_in(
+        self, supply: Supply, roles: dict[str, Any], options: Options, classes: Any = None
+    ) -> Intake:
+        return take_in(supply, roles, self._request(self._labels, not options.bayesian, classes))
+
+    def _carrying_on(self, earlier: Regression, supply: Supply, roles: dict[str, Any]) -> Intake:
+        intake = take_more(earlier.schema, supply, roles)
+        theirs, mine = earlier.likelihood.describe(), self._likelihood(intake).describe()
+        if theirs != mine:
+            raise InputError(
+                f"The earlier posterior is of another model: {theirs}, and not {mine}."
+            )
+        return intake
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, dataframe, path, glob, LazyFrame or Dask collection
+        y : array-like or str
+            The target. With a table, this and the rest may each be a column's name.
+        sample_weight : array-like or str, optional
+            Frequencies, unless the `weights` option says otherwise.
+        offset, exposure : array-like or str, optional
+            Added to the linear predictor; the exposure after taking its logarithm.
+        groups : array-like or str, optional
+            Clusters, for clustered standard errors.
+        """
+        options = self._options()
+        if (groups is not None) != (options.errors == "cluster") and (
+            groups is None or options.errors or options.bayesian
+        ):
+            raise InputError(
+                "`groups` and errors='cluster' go together, with prior=None or 'jeffreys'."
+            )
+        roles = {
+            "y": y,
+            "sample_weight": sample_weight,
+            "offset": offset,
+            "exposure": exposure,
+            "groups": groups,
+        }
+        with self._reading(X) as supply:
+            if isinstance(self.prior, Posterior):
+                earlier = self.prior.model
+                earlier, intake = online.with_new_levels(
+                    earlier, self._carrying_on(earlier, supply, roles)
+                )
+                problem = online.following(earlier, intake, options)
+            else:
+                intake = self._take_in(supply, roles, options)
+                problem = pose(intake, self._likelihood(intake), options)
+            self._adopt(fit(problem), supply)
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """Update the posterior with more rows: many, one or none.
+
+        `classes` declares every label on the first call, if that batch lacks some. From no rows,
+        "auto" and "ard" mean ``Normal(precision=1, intercept_precision=0.1)``. After `fit`, the
+        learnt prior stays as it is. The last thousand rows are held for refitting, in memory only.
+        """
+        options = self._options()
+        if self.prior == "jeffreys" or options.errors or options.weights != "frequency":
+            raise InputError(
+                "`partial_fit` works with neither Firth's prior, `errors`, nor other kinds of weights."
+            )
+        roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+        model = self._fitted or (self.prior.model if isinstance(self.prior, Posterior) else None)
+        with self._reading(X) as supply:
+            if model:
+                intake = self._carrying_on(model, supply, roles)
+                if classes is not None and sorted(
+                    map(model.schema.target.position, classes)
+                ) != list(range(len(model.schema.target.names))):
+                    raise InputError("`classes` is not the same as on the first call.")
+            else:
+                intake = self._take_in(supply, roles, options, classes)
+                if self.prior is None:
+                    self._adopt(fit(pose(intake, self._likelihood(intake), options)), supply)
+                    return self
+                model = online.begin(intake, self._likelihood(intake), options)
+            model, recent = online.update(model, self._recent, intake, options)
+            self._adopt(model, supply, recent)
+        return self
+
+    def _adopt(
+        self, model: Regression, supply: Supply, recent: online.Recent | None = None
+    ) -> None:
+        self._fitted, self._recent, self.n_passes_ = model, recent, supply.passes
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Recent rows are training data, and stay out of a pickle."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_recent"}
+
+    @property
+    def posterior_(self) -> Posterior:
+        views = self.model_.views  # so that what one access computes serves the next
+        if "posterior" not in views:
+            views["posterior"] = Posterior(self.model_)
+        return views["posterior"]  # type: ignore[no-any-return]
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The name of each column of `coef_`."""
+        listed = self.posterior_.listed
+        return [self.model_.schema.layout.names[j] for j in listed[listed > 0]]
+
+    @property
+    def coef_(self) -> Floats:
+        posterior = self.posterior_
+        return posterior.weights[:, posterior.listed[posterior.listed > 0]]
+
+    @property
+    def intercept_(self) -> Any:
+        return self.posterior_.weights[:, 0].copy()
+
+    @property
+    def aliased_(self) -> list[str]:
+        """The columns that were dropped because earlier ones determine them."""
+        return [self.model_.schema.layout.names[j] for j in self.model_.facts.aliased]
+
+    @property
+    def converged_(self) -> bool:
+        return self.model_.facts.stopped is None
+
+    @property
+    def history_(self) -> Floats:
+        """The objective at the start and after each step."""
+        return np.array(self.model_.facts.history)
+
+    @property
+    def n_iter_(self) -> int:
+        return max(1, len(self.history_) - 1)
+
+    @property
+    def log_likelihood_(self) -> float | None:
+        return self.model_.facts.log_likelihood  # type: ignore[no-any-return]
+
+    @property
+    def log_evidence_(self) -> float | None:
+        """`None` without a prior, a covariance or convergence, and after `partial_fit`."""
+        return self.model_.facts.log_evidence  # type: ignore[no-any-return]
+
+    def predict_latent(
+        self, X: Any, offset: Any = None, exposure: Any = None
+    ) -> tuple[Array, Array]:
+        """The mean and standard deviation of each row's linear predictor."""
+        latent = self.posterior_.latent
+        mean, std = self._per_row(
+            X, lambda rows: tuple(map(squeezed, latent(rows))), offset=offset, exposure=exposure
+        )
+        return mean, std
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, offset: Any = None, exposure: Any = None
+    ) -> tuple[Array, Array]:
+        """(lower, upper) for each row's mean, or for the probability of the event.
+
+        Softmax gives a column for each class, unless it has an `event`.
+        """
+        model = self.model_
+        model.quantile(level)
+        event = model.schema.target.event
+
+        def block(rows: Rows) -> tuple[Array, Array]:
+            lower, upper = model.interval(rows, level)
+            if lower.shape[0] > 1:
+                return (lower, upper) if event is None else (lower[event, :], upper[event, :])
+            return (1 - upper[0, :], 1 - lower[0, :]) if event == 0 else (lower[0, :], upper[0, :])
+
+        lower, upper = self._per_row(X, block, offset=offset, exposure=exposure)
+        return lower, upper
+
+    def sample_predictions(
+        self, X: Any, n: int = 1, random_state: Any = None, offset: Any = None, exposure: Any = None
+    ) -> Array:
+        """Predictions under `n` draws of the weights, for Thompson sampling.
+
+        The shape is (n, rows) for a mean or the event's probability, and (n, rows, classes) for
+        softmax. All rows share each draw.
+        """
+        model = self.model_
+        if model.factor is None:
+            raise InputError("A model fitted with posterior='mode' has no posterior to draw from.")
+        draws = model.weights + model.factor.draw(np.random.default_rng(random_state), n)
+
+        def block(rows: Rows) -> tuple[Array]:
+            xp = namespace(model.predictor(rows))
+            means = [
+                model.within_domain(model.likelihood.mean(rows.predictor(draw))) for draw in draws
+            ]
+            stacked = xp.stack(means) if len(draws[0]) > 1 else xp.concat(means)
+            return (
+                1 - stacked if model.schema.target.event == 0 and len(draws[0]) == 1 else stacked,
+            )
+
+        drawn = self._per_row(X, block, offset=offset, exposure=exposure)[0]
+        return namespace(drawn).moveaxis(drawn, -1, 0)

@@ -1,0 +1,275 @@
+"""One chunk of the user's data, read: its features, and what belongs to each row."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import check_array
+
+from oddsmith.arrays import Floats, Mask, is_foreign, to_host
+from oddsmith.designs import Subset
+from oddsmith.errors import InputError, listed, notify, suggestion
+from oddsmith.features.column import Column, column_of
+from oddsmith.features.formula import Value
+
+Table = dict[str, Column]
+
+ROLES = {
+    "y": "the target",
+    "sample_weight": "the weights",
+    "offset": "the offset",
+    "exposure": "the exposure",
+    "groups": "the groups",
+}
+
+
+@dataclass
+class Raw:
+    """A chunk as the user gave it, with whichever of `ROLES` were given as values."""
+
+    X: Any
+    given: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Batch:
+    features: Any  # a `Table`, or a dense or sparse matrix
+    n_rows: int
+    target: Column | None = None
+    weight: Floats | None = None
+    offset: Floats | None = None
+    groups: Column | None = None
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def without(self, reasons: Mapping[str, Mask]) -> "Batch":
+        """Leave rows out of everything at once. Each is counted under its first reason."""
+        keep, left_out = np.ones(self.n_rows, bool), Counter(self.left_out)
+        for reason, rows in reasons.items():
+            left_out[reason] += int(np.count_nonzero(rows & keep))
+            keep &= ~rows
+        if keep.all():
+            return self
+        index, features = np.flatnonzero(keep), self.features
+        if isinstance(features, dict):
+            features = {name: column[index] for name, column in features.items()}
+        else:
+            features = features[index] if sparse.issparse(features) else Subset(features, index)
+        rest = (self.target, self.weight, self.offset, self.groups)
+        target, weight, offset, groups = (v if v is None else v[index] for v in rest)
+        return Batch(features, len(index), target, weight, offset, groups, +left_out)  # type: ignore[arg-type]
+
+
+def frame_of(X: Any) -> nw.DataFrame[Any] | None:
+    """`X` as a dataframe, if it is one."""
+    if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X):
+        return None
+    try:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        return frame if isinstance(frame, nw.DataFrame) and frame.columns is not None else None
+    except nw.exceptions.DuplicateError:
+        names = Counter(getattr(X, "column_names", None) or X.columns)
+        twice = listed(name for name, count in names.items() if count > 1)
+        raise InputError(f"The table has more than one column named {twice}.") from None
+
+
+def matrix_of(X: Any) -> Any:
+    """A dense or compressed-row matrix. Its values are checked later, as they are summed."""
+    if (type(X) is np.ndarray and X.dtype.kind in "fiub") or is_foreign(X):
+        if X.ndim == 2 and X.shape[1]:
+            return X if not isinstance(X, np.ndarray) or X.dtype.isnative else X.astype(float)
+        X = to_host(X)
+    if np.ma.is_masked(X):
+        raise InputError("X has masked cells. Pass a dataframe, whose missing cells are handled.")
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=0)
+    if not sparse.issparse(X):
+        return X
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X if X.dtype in (np.float32, np.float64) else X.astype(float)
+
+
+def require_columns(needed: Sequence[str], present: Sequence[str]) -> None:
+    known = set(present)
+    if absent := [name for name in needed if name not in known]:
+        raise InputError(
+            f"The table has no column {listed(absent)}. {suggestion(absent[0], present)}"
+        )
+
+
+def evaluate(value: Value, table: Table) -> Floats:
+    numbers = table[value.column].numbers()
+    if value.shift is None:
+        return numbers
+    if (shifted := np.add(numbers, value.shift, dtype=float))[shifted <= 0].size:
+        raise InputError(
+            f"{value.name} is not defined: {value.column!r} holds {np.nanmin(numbers):g}."
+        )
+    return np.log(shifted)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How to read a chunk. `columns` is `None` for a matrix. `named` gives each role's column."""
+
+    columns: tuple[str, ...] | None
+    named: dict[str, str] = field(default_factory=dict)
+    offsets: tuple[Value, ...] = ()
+
+    @property
+    def needed(self) -> list[str]:
+        extra = [*self.named.values(), *(value.column for value in self.offsets)]
+        return list(dict.fromkeys([*(self.columns or ()), *extra]))
+
+    def keeping(self, roles: Sequence[str]) -> "Reader":
+        return replace(
+            self, named={role: name for role, name in self.named.items() if role in roles}
+        )
+
+    def for_prediction(self, raw: Raw) -> Batch:
+        """Every row is kept."""
+        batch, roles = self._read(raw)
+        batch.target = roles.get("y")
+        if batch.target is not None and batch.target.has_gaps:
+            raise InputError(f"Some rows have no {batch.target.name!r}. Leave them out first.")
+        if "sample_weight" in roles:
+            batch.weight = _checked("sample_weight", roles["sample_weight"])
+        if "exposure" in roles:
+            batch.offset = _with_exposure(batch.offset, _checked("exposure", roles["exposure"]))
+        return batch
+
+    def for_fitting(self, raw: Raw, drop_gaps: bool = False) -> Batch:
+        """Rows are left out under one mask: those with no target, and those that say nothing."""
+        batch, roles = self._read(raw, check_offset=False)
+        if not roles.keys() - {"y"} and self.columns is None and not roles["y"].has_gaps:
+            batch.target = roles["y"]
+            return batch
+        batch.target, batch.groups, reasons = roles["y"], roles.get("groups"), {}
+        if batch.target.has_gaps:
+            if self.columns is None:
+                raise InputError("The target y contains NaN. In a table, such rows are left out.")
+            reasons["no target"] = batch.target.gaps()
+        if drop_gaps and self.columns is not None:
+            gaps = [
+                c.gaps()
+                for c in (*batch.features.values(), *roles.values())
+                if c.has_gaps and c is not roles.get("sample_weight")
+            ]
+            if gaps:
+                reasons["missing cells"] = np.logical_or.reduce(gaps)
+        used = ~np.logical_or.reduce(list(reasons.values())) if reasons else slice(None)
+        if "sample_weight" in roles:
+            batch.weight = _checked("sample_weight", roles["sample_weight"], used)
+            if not batch.weight.all():
+                reasons["a weight of zero"] = batch.weight == 0
+        if batch.offset is not None:
+            _checked("offset", Column("offset", "number", batch.offset), used)
+        if "exposure" in roles:
+            exposure = _checked("exposure", roles["exposure"], used)
+            batch.offset = _with_exposure(batch.offset, exposure)
+            if not exposure.all():
+                unexposed = batch.without(reasons | {"exposed": exposure != 0}).target
+                if unexposed and (count := np.count_nonzero(unexposed.numbers())):
+                    raise InputError(f"{count:,} rows have zero exposure but a positive target.")
+                reasons["zero exposure"] = exposure == 0
+        batch = batch.without(reasons) if reasons else batch
+        if batch.groups is not None and batch.groups.has_gaps:
+            raise InputError("Some rows have no value for `groups`.")
+        return batch
+
+    def _read(self, raw: Raw, check_offset: bool = True) -> tuple[Batch, dict[str, Column]]:
+        table: Table = {}
+        if self.columns is None:
+            frame = frame_of(raw.X)
+            features = matrix_of(raw.X if frame is None else frame.to_numpy())
+            batch = Batch(features, features.shape[0])
+        else:
+            wanted = self.keeping([role for role in self.named if role not in raw.given])
+            table, n_rows = wanted._table(raw.X)
+            batch = Batch({name: table[name] for name in self.columns}, n_rows)
+        roles = {role: table[name] for role, name in self.named.items() if role not in raw.given}
+        roles |= {role: _vector(role, values, batch.n_rows) for role, values in raw.given.items()}
+        parts = [evaluate(value, table) for value in self.offsets]
+        if parts := parts + ([roles["offset"].numbers()] if "offset" in roles else []):
+            roles["offset"] = Column(
+                "offset", "number", np.asarray(sum(parts[1:], parts[0]), float)
+            )
+            batch.offset = (
+                _checked("offset", roles["offset"]) if check_offset else roles["offset"].values
+            )
+        return batch, roles
+
+    def _table(self, X: Any) -> tuple[Table, int]:
+        if (frame := frame_of(X)) is None:
+            matrix = matrix_of(X)
+            if (
+                sparse.issparse(matrix)
+                or matrix.shape[1] != len(self.needed)
+                or self.named
+                or self.offsets
+            ):
+                raise InputError(
+                    f"This model needs a table with the columns {listed(self.needed)}."
+                )
+            matrix = to_host(matrix)
+            return {name: column_of(name, matrix[:, j]) for j, name in enumerate(self.needed)}, len(
+                matrix
+            )
+        labels = {str(label): label for label in frame.columns}
+        require_columns(self.needed, list(labels))
+        return {name: column_of(name, frame.get_column(labels[name])) for name in self.needed}, len(
+            frame
+        )
+
+
+def _vector(role: str, values: Any, n_rows: int) -> Column:
+    name = getattr(values, "name", None)
+    name = name if isinstance(name, str) and name else role
+    if not isinstance(values, np.ndarray):
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            values = series
+        elif isinstance(values, list | tuple) and any(isinstance(value, str) for value in values):
+            values = np.array(values, None if all(isinstance(v, str) for v in values) else object)
+        else:
+            values = to_host(values)
+    if isinstance(values, np.ndarray):
+        if values.ndim == 0 and role != "y":
+            values = np.full(n_rows, values)
+        if values.shape[1:] == (1,) and role == "y":
+            message = "A column-vector y was passed when a 1d array was expected."
+            notify(message, DataConversionWarning)
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise InputError(f"{role} should be a 1d array, but it has shape {values.shape}.")
+    if len(values) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows, but {role} has {len(values):,}.")
+    return column_of(name, values)
+
+
+def _checked(role: str, column: Column, used: Any = slice(None)) -> Floats:
+    values = np.ascontiguousarray(column.numbers(), float)
+    if len(seen := values[used]):
+        least, most = seen.min(), seen.max()
+        where = "" if column.name == role else f" (column {column.name!r})"
+        if not np.isfinite(least + most):
+            raise InputError(
+                f"`{role}`{where} must be finite, but it has missing or infinite values."
+            )
+        if least < 0 and role != "offset":
+            raise InputError(f"`{role}`{where} cannot be negative, but it holds {least:g}.")
+    return values
+
+
+def _with_exposure(offset: Floats | None, exposure: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.log(exposure)
+    return logs if offset is None else offset + logs

@@ -1,0 +1,194 @@
+"""One column of any dataframe, as plain NumPy: numbers with NaN, or codes with their levels."""
+
+import functools
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.arrays import Mask, Selection
+from oddsmith.errors import InputError
+
+Kind = Literal["number", "boolean", "time", "text"]
+
+_SECONDS_A_DAY = 86_400
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def spell(value: object) -> str:
+    """A level's name. 1, 1.0 and "1" have the same one."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def respell(name: str) -> str:
+    """A second try for a name that matches no level: "1.0" as "1", and "TRUE" as "True"."""
+    if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", name):
+        return spell(float(name))
+    return name.capitalize() if name.lower() in ("true", "false") else name
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Numbers by value, and anything else as text."""
+    ordered = sorted(names)
+    try:
+        return sorted(ordered, key=float)
+    except ValueError:
+        return ordered
+
+
+@dataclass
+class Column:
+    """With `levels`, the values are codes and −1 is a gap. Times are days since 1970."""
+
+    name: str
+    kind: Kind
+    values: NDArray[Any]
+    levels: NDArray[Any] | None = None
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Selection | Mask) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    def gaps(self) -> Mask:
+        return np.asarray(np.isnan(self.values) if self.levels is None else self.values < 0)
+
+    @functools.cached_property
+    def has_gaps(self) -> bool:
+        if not len(self) or (self.levels is None and self.values.dtype.kind != "f"):
+            return False
+        least = self.values.min()
+        return bool(math.isnan(least) if self.levels is None else least < 0)
+
+    @functools.cached_property
+    def coded(self) -> "Column":
+        """The same column as codes."""
+        if self.levels is not None:
+            return self
+        levels, codes = _factorise(self.values)
+        return replace(
+            self, values=codes, levels=levels.astype(bool) if self.kind == "boolean" else levels
+        )
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """Those of the levels."""
+        levels = self.coded.levels
+        assert levels is not None
+        return [
+            spell(level) for level in (levels if levels.dtype == np.float32 else levels.tolist())
+        ]
+
+    def numbers(self) -> NDArray[Any]:
+        """The values, where numbers are needed. Text that is all numerals will do."""
+        if self.levels is None:
+            return self.values
+        numbers = np.full(len(self.levels) + 1, np.nan)
+        for code in np.unique(self.values[self.values >= 0]):
+            try:
+                numbers[code] = float(self.levels[code])
+            except (TypeError, ValueError):
+                raise InputError(
+                    f"Column {self.name!r} must hold numbers, but it holds {self.names[code]!r}."
+                ) from None
+        return numbers[self.values]
+
+    def tally(self, weight: NDArray[Any] | None) -> NDArray[Any]:
+        """The weight of the gaps, then that of each level."""
+        coded = self.coded
+        assert coded.levels is not None
+        if weight is None and len(coded.levels) == 2 and not coded.has_gaps:
+            second = np.count_nonzero(coded.values)
+            return np.array([0, len(self) - second, second])
+        return np.bincount(np.add(coded.values, 1, dtype=np.intp), weight, len(coded.levels) + 1)
+
+
+def _factorise(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Sorted distinct values, and codes. The usual cases need no sort of the rows."""
+    if len(values) and values.dtype.kind in "fiub":
+        low, high = values.min(), values.max()
+        upper = values == high
+        if low < high and np.count_nonzero(upper) + np.count_nonzero(values == low) == len(values):
+            return np.array([low, high]), upper.view(np.int8)
+        if float(high) - float(low) < 2**16 and abs(float(low)) < 2**53:
+            steps = values.astype(np.intp)
+            if values.dtype.kind != "f" or (steps == values).all():
+                steps -= int(low)
+                seen = np.bincount(steps) > 0
+                levels = (np.flatnonzero(seen) + int(low)).astype(values.dtype)
+                return levels, (np.cumsum(seen, dtype=np.int32) - 1)[steps]
+    levels, codes = np.unique(values, return_inverse=True)
+    if len(levels) and values.dtype.kind == "f" and np.isnan(levels[-1]):
+        return levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
+    return levels, codes
+
+
+def column_of(name: str, values: Any) -> Column:
+    """From a NumPy vector, or a series of any dataframe library."""
+    if not isinstance(values, np.ndarray):
+        return _from_series(name, values)
+    if (kind := values.dtype.kind) in "fiub":
+        return Column(name, "boolean" if kind == "b" else "number", values)
+    if kind == "c":
+        raise InputError(f"Complex data not supported, in {name!r}.")
+    if kind in "US":
+        levels, codes = _factorise(values)
+        return Column(name, "text", codes, levels)
+    return _from_objects(name, values.tolist())
+
+
+def _from_series(name: str, series: nw.Series[Any]) -> Column:
+    dtype = series.dtype
+    if dtype.is_numeric() and dtype != nw.Decimal and (values := series.to_numpy()).dtype != object:
+        return Column(name, "number", values)
+    if dtype == nw.Object:
+        gaps = series.is_null().to_list()
+        return _from_objects(
+            name, [None if gap else v for v, gap in zip(series, gaps, strict=True)]
+        )
+
+    import pyarrow as pa
+
+    array = series.to_arrow()
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    held = array.type
+    if pa.types.is_temporal(held):
+        ticks = array.view(pa.int64() if held.bit_width == 64 else pa.int32())
+        unit = getattr(held, "unit", "ms")
+        a_day = 1 if pa.types.is_date32(held) else _SECONDS_A_DAY * _TICKS_A_SECOND[unit]
+        return Column(name, "time", ticks.to_numpy(zero_copy_only=False) / a_day)
+    if dtype.is_numeric() or dtype == nw.Boolean or pa.types.is_null(held):
+        values = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return Column(name, "boolean" if dtype == nw.Boolean else "number", values)
+    if dtype not in (nw.String, nw.Categorical, nw.Enum):
+        raise InputError(
+            f"Column {name!r} holds {dtype}. A feature is a number, a boolean, a time or text."
+        )
+    ordered = dtype == nw.Enum or bool(getattr(held, "ordered", False))
+    array = array.dictionary_encode()
+    codes = array.indices
+    if codes.null_count or not pa.types.is_signed_integer(codes.type):
+        codes = codes.cast(pa.int32()).fill_null(-1)
+    levels = array.dictionary.to_numpy(zero_copy_only=False)
+    return Column(name, "text", codes.to_numpy(), levels, ordered)
+
+
+def _from_objects(name: str, values: list[Any]) -> Column:
+    present = [value for value in values if value is not None and value == value]
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in present):
+        booleans = bool(present) and all(isinstance(value, bool | np.bool_) for value in present)
+        numbers = np.array(values, float if len(present) < len(values) else None)
+        return Column(name, "boolean" if booleans else "number", numbers)
+    first = {spell(value): value for value in reversed(present)}
+    code = {spelling: index for index, spelling in enumerate(first)}
+    codes = [-1 if value is None or value != value else code[spell(value)] for value in values]
+    return Column(name, "text", np.array(codes), np.fromiter(first.values(), object, len(first)))

@@ -1,0 +1,219 @@
+"""From features to a design, by what was learnt from the training rows."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.designs import Columns, Dense, Design, Entries, Layout, Mixed, Role
+from oddsmith.designs.base import Profile
+from oddsmith.errors import InputError
+from oddsmith.features.batch import Batch, Table
+from oddsmith.features.column import Kind
+from oddsmith.features.terms import Factor, Numeric, Surprises, Term
+
+SHORTEST_TAIL = 64
+
+
+@dataclass(frozen=True)
+class MatrixEncoder:
+    """For a bare array, dense or sparse."""
+
+    width: int
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.numbered(self.width)
+
+    @property
+    def profile(self) -> Profile:
+        return Profile(self.width + 1, self.width + 1)
+
+    def design(self, batch: Batch, surprises: Surprises | None = None) -> Design:
+        X = batch.features
+        if X.shape[1] != self.width:
+            raise InputError(
+                f"X has {X.shape[1]} features, but oddsmith is expecting {self.width} features as input."
+            )
+        if not sparse.issparse(X):
+            return Dense(X)
+        return Mixed(
+            Dense(np.empty((len(batch), 0))), Entries(X.indptr, X.indices, X.data, self.width)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoder:
+    """`tail` is the term whose block of the Hessian is kept diagonal: the largest factor."""
+
+    terms: tuple[Term, ...]
+    kinds: dict[str, Kind]
+    has_intercept: bool = True
+    gappy: frozenset[str] = frozenset()  # the columns that had gaps in training
+    tail: int | None = None
+
+    def __post_init__(self) -> None:
+        """Compiled code trusts the codes and the tail, so a damaged file must stop here."""
+        factors = [factor for term in self.terms for factor in term.factors]
+        consistent = all(factor.levels == self.factors[factor.column].levels for factor in factors)
+        tail = None if self.tail is None else self.terms[self.tail]
+        if not consistent or (
+            tail and not (self.tail in self.spans and tail.factors and tail.slots == 1)
+        ):
+            raise InputError("The terms contradict each other.")
+
+    @property
+    def width(self) -> int:
+        return sum(term.width for term in self.terms)
+
+    def with_tail(self) -> "TableEncoder":
+        sizes = [term.width if term.factors and term.slots == 1 else 0 for term in self.terms]
+        return (
+            replace(self, tail=int(np.argmax(sizes)))
+            if max(sizes, default=0) >= SHORTEST_TAIL
+            else self
+        )
+
+    @functools.cached_property
+    def order(self) -> list[int]:
+        """The terms in the design's order."""
+        return sorted(
+            range(len(self.terms)), key=lambda t: (bool(self.terms[t].factors), t == self.tail)
+        )
+
+    @functools.cached_property
+    def spans(self) -> dict[int, slice]:
+        """Where each term's weights lie."""
+        edges = list(itertools.accumulate((self.terms[t].width for t in self.order), initial=1))
+        return {
+            t: slice(*edge) for t, edge in zip(self.order, itertools.pairwise(edges), strict=True)
+        }
+
+    @functools.cached_property
+    def factors(self) -> dict[str, Factor]:
+        return {factor.column: factor for term in self.terms for factor in term.factors}
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        names = ["Intercept", *(label for t in self.order for label in self.terms[t].labels())]
+        roles, owner = np.zeros((2, len(names)), int)
+        reference, spare = np.zeros((2, len(names)), bool)
+        for t, span in self.spans.items():
+            term = self.terms[t]
+            owner[span], roles[span] = t + 1, _role(term, self.has_intercept)
+            if len(term.parts) == 1 and isinstance(part := term.parts[0], Numeric) and part.basis:
+                roles[span][part.basis.plain :] = Role.BASIS
+            for axis, contrast in enumerate(term.contrasts, start=1):
+                spare[span].reshape(-1, *term.grid).swapaxes(0, axis)[-1] = True
+                reference[span].reshape(-1, *term.grid).swapaxes(0, axis)[0] |= contrast
+        return Layout(
+            tuple(names),
+            roles,
+            owner,
+            ("Intercept", *(term.name for term in self.terms)),
+            ((), *(term.columns for term in self.terms)),
+            reference,
+            spare,
+            self.has_intercept,
+            0 if self.tail is None else self.terms[self.tail].width,
+        )
+
+    @property
+    def profile(self) -> Profile:
+        dense, coded = (
+            sum(t.slots for t in self.terms if bool(t.factors) is k) for k in (False, True)
+        )
+        return Profile(self.layout.width, 1 + dense, coded, self.layout.tail)
+
+    def design(self, batch: Batch, surprises: Surprises | None = None) -> Design:
+        """With `surprises`, these are new rows, and any column may have gaps."""
+        table, n_rows = batch.features, len(batch)
+        gappy = self.gappy if surprises is None else self._inspect(table, surprises)
+        terms = [self.terms[t] for t in self.order]
+        plain = [
+            values for term in terms if not term.factors for values in term.values(table, gappy)
+        ]
+        dense = Dense(Columns.of(plain, n_rows))
+        if not (coded := [term for term in terms if term.factors]):
+            return dense
+        codes = {name: factor.codes(table, surprises) for name, factor in self.factors.items()}
+        slots = sum(term.slots for term in coded)
+        columns = np.empty((n_rows, slots), np.int32)
+        data = np.ones((n_rows, slots)) if any(term.numerics for term in coded) else None
+        slot, width = 0, 0
+        for term in coded:
+            cells = term.cells(codes)
+            for values in term.values(table, gappy) if term.numerics else [None]:
+                np.add(cells, width, out=columns[:, slot])
+                if data is not None and values is not None:
+                    data[:, slot] = values
+                slot, width = slot + 1, width + math.prod(term.grid)
+        starts = np.arange(
+            0, columns.size + 1, slots, np.int32 if columns.size < 2**31 else np.int64
+        )
+        entries = Entries(starts, columns.ravel(), None if data is None else data.ravel(), width)
+        return Mixed(dense, entries, self.layout.tail)
+
+    def _inspect(self, table: Table, surprises: Surprises) -> frozenset[str]:
+        """Check the kinds of new rows' numeric columns, and find those that have gaps."""
+        gappy = set()
+        for name in {c for term in self.terms for part in term.numerics for c in part.columns}:
+            column = table[name]
+            if column.levels is not None:
+                column = replace(column, values=column.numbers(), levels=None)
+            if column.has_gaps:
+                gappy.add(name)
+                if name not in self.gappy:
+                    surprises.gaps[name] = int(column.gaps().sum())
+            if (column.kind == "time") != (self.kinds[name] == "time") and not column.gaps().all():
+                raise InputError(
+                    f"Column {name!r} is of kind {column.kind}, but the model has it as {self.kinds[name]}."
+                )
+        return frozenset(gappy)
+
+    def extended(self, new: dict[str, set[str]]) -> tuple["TableEncoder", Integers, Mask]:
+        """With more levels. Also, for each weight, the old one that it is or takes after, and which."""
+        grown = {
+            name: Factor(
+                name, (*f.levels, *sorted(new[name])), np.append(f.shares, np.zeros(len(new[name])))
+            )
+            for name, f in self.factors.items()
+            if name in new
+        }
+
+        def grow(part: Any) -> Any:
+            return grown.get(part.column, part) if isinstance(part, Factor) else part
+
+        terms = tuple(replace(term, parts=tuple(map(grow, term.parts))) for term in self.terms)
+        origins, fresh = [np.zeros(1, int)], [np.zeros(1, bool)]
+        for t, span in self.spans.items():
+            old, wider = self.terms[t], terms[t]
+            index = np.arange(span.start, span.stop).reshape(-1, *old.grid)
+            padding = [(0, 0), *((0, b - a) for a, b in zip(old.grid, wider.grid, strict=True))]
+            origins.append(np.pad(index, padding, mode="edge").ravel())
+            added = np.ones((len(index), *wider.grid), bool)
+            added[np.ix_(range(len(index)), *([*range(size - 1), -1] for size in old.grid))] = False
+            fresh.append(added.ravel())
+        return replace(self, terms=terms), np.concatenate(origins), np.concatenate(fresh)
+
+    def with_average_spares(self, weights: Floats) -> Floats:
+        """Without a prior, a gap in a factor takes the mean of its levels' weights."""
+        weights = weights.copy()
+        for row, (t, span) in itertools.product(weights, self.spans.items()):
+            for axis, factor in enumerate(self.terms[t].factors, start=1):
+                by_level = np.moveaxis(row[span].reshape(-1, *self.terms[t].grid), axis, -1)
+                by_level[..., -1] = by_level[..., :-1] @ factor.shares
+        return weights
+
+
+def _role(term: Term, has_intercept: bool) -> Role:
+    if not term.factors:
+        return Role.NUMBER
+    if term.numerics:
+        return Role.SLOPE
+    return Role.PAIR if term.grid == (3,) and has_intercept else Role.LEVEL

@@ -1,0 +1,167 @@
+"""Taking in labelled rows: one pass surveys them and, the first time, learns their schema."""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oddsmith.errors import InputError, listed, notify
+from oddsmith.features.batch import ROLES, Batch, Reader, require_columns
+from oddsmith.features.column import Kind
+from oddsmith.features.encoder import MatrixEncoder, TableEncoder
+from oddsmith.features.formula import Formula, parse, target_of
+from oddsmith.features.learn import Findings, TableRecipe
+from oddsmith.features.schema import Schema, split_roles
+from oddsmith.features.supply import Supply
+from oddsmith.features.target import Tally, Target, TargetSurvey
+from oddsmith.features.terms import Surprises
+from oddsmith.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that concern reading. `labels=None` lets the target's type decide."""
+
+    labels: bool | None
+    formula: str | None = None
+    categorical: Collection[Any] = ()
+    keep: Collection[str] = ()
+    drop: Collection[str] = ()
+    missing: str = "indicator"
+    event: Any = None
+    classes: Sequence[Any] | None = None
+
+
+@dataclass
+class Intake:
+    """`target` is `None` if no rows are left. `surprises` is `None` for the schema's own rows."""
+
+    schema: Schema
+    batches: Source[Batch]
+    target: TargetSurvey | None
+    left_out: Mapping[str, int]
+    groups: dict[str, int] | None
+    surprises: Surprises | None = None
+
+    def require_rows(self) -> TargetSurvey:
+        if self.target is None:
+            raise _no_rows(self.left_out)
+        return self.target
+
+
+def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intake:
+    named, given = split_roles(roles, supply)
+    left = None if request.formula is None else target_of(request.formula)
+    if left and "y" not in given and named.setdefault("y", left) != left:
+        raise InputError(f"The formula's target is {left!r}, but `y` names {named['y']!r}.")
+    if "y" not in named and "y" not in given:
+        raise InputError("Fitting requires y to be passed, but the target y is None.")
+    reader, recipe, inputs = Reader(None), None, None
+    if supply.columns is None:
+        for option in ("formula", "categorical", "keep", "drop"):
+            if getattr(request, option):
+                raise InputError(f"`{option}` needs a table with named columns, but X is an array.")
+    else:
+        recipe, inputs = _recipe(supply.columns, ({"y": left} if left else {}) | named, request)
+        reader = Reader(tuple(recipe.formula.columns), named, recipe.formula.offsets)
+    kinds: dict[str, Kind] = dict.fromkeys(recipe.factors if recipe else (), "text")
+    raws = supply.chunks(reader.needed, kinds, given)
+
+    def look(drop_gaps: bool) -> tuple[Source[Batch], Any]:
+        batches = raws.map(functools.partial(reader.for_fitting, drop_gaps=drop_gaps))
+        return batches, batches.sum(functools.partial(_first_look, recipe, request.labels))
+
+    batches, (target, left_out, groups, looks) = look(False)
+    findings = Findings()
+    if recipe and target:
+        findings = recipe.find(batches, looks, bool(target.classes))
+        recipe = recipe.without(findings.ignored)
+        reader = replace(reader, columns=tuple(recipe.formula.columns))
+        if findings.gaps and request.missing == "raise":
+            raise InputError(
+                f"There are missing cells in {listed(findings.gaps)}, and missing='raise'."
+            )
+        if findings.gaps and request.missing == "drop":
+            batches, (target, left_out, groups, looks) = look(True)
+    if target is None and (recipe or (request.labels and request.classes is None)):
+        raise _no_rows(left_out or {})
+    for name, reason in findings.ignored.items():
+        notify(
+            f"Column {name!r} is left out: {reason}. To use it, name it in a formula or in `keep`."
+        )
+    for words in findings.telling:
+        notify(f"{words} alone predicts every target. Check that it is known before the outcome.")
+
+    encoder = (
+        recipe.encoder(looks, target.n_rows * batches.in_memory)
+        if recipe
+        else MatrixEncoder(looks[0])
+    )
+    outcome = Target(named.get("y") or left or (target.name if target else "y"))
+    if request.classes is not None or (target and target.classes):
+        labels = target.classes.labels.values() if request.classes is None else request.classes
+        outcome = Target.of_labels(outcome.name, labels, request.event)
+    offsets = tuple(role for role in ("offset", "exposure") if role in given)
+    schema = Schema(reader, encoder, outcome, request.missing, offsets, inputs, findings)
+    return Intake(schema, batches, target, left_out or {}, _numbered(groups))
+
+
+def take_more(schema: Schema, supply: Supply, roles: Mapping[str, Any]) -> Intake:
+    """Read labelled rows by a schema that is already learnt."""
+    reader, raws = schema.reading(supply, roles, labelled=True)
+    batches = raws.map(functools.partial(reader.for_fitting, drop_gaps=schema.missing == "drop"))
+    target, left_out, groups, surprises = batches.sum(functools.partial(_later_look, schema))
+    return Intake(schema, batches, target, left_out or {}, _numbered(groups), surprises)
+
+
+def _target_look(labels: bool | None, batch: Batch) -> tuple[Any, ...]:
+    groups = Tally.of(batch.groups, None) if batch.groups else None
+    return TargetSurvey.of(batch, labels), batch.left_out or None, groups
+
+
+def _first_look(recipe: TableRecipe | None, labels: bool | None, batch: Batch) -> tuple[Any, ...]:
+    target, *rest = _target_look(labels, batch)
+    if recipe:
+        return target, *rest, recipe.look(batch, bool(target and target.classes))
+    return target, *rest, [batch.features.shape[1]]
+
+
+def _later_look(schema: Schema, batch: Batch) -> tuple[Any, ...]:
+    surprises = Surprises()
+    if isinstance(schema.encoder, TableEncoder):
+        schema.encoder.design(batch, surprises)
+    return *_target_look(schema.target.classes is not None, batch), surprises
+
+
+def _no_rows(left_out: Mapping[str, int]) -> InputError:
+    reasons = ", ".join(f"{count:,} have {reason}" for reason, count in left_out.items())
+    return InputError(f"There are no rows to fit: {reasons or 'X has 0 samples'}.")
+
+
+def _numbered(groups: Tally | None) -> dict[str, int] | None:
+    return None if groups is None else {name: code for code, name in enumerate(groups.weights)}
+
+
+def _recipe(
+    columns: list[str], named: Mapping[str, str], request: Request
+) -> tuple[TableRecipe, tuple[str, ...]]:
+    """What is wanted of a table, and the columns that it offers as features."""
+    factors, keep, drop = (
+        [str(n) for n in names] for names in (request.categorical, request.keep, request.drop)
+    )
+    taken = {name: ROLES[role] for role, name in named.items()}
+    left = request.formula and target_of(request.formula)
+    require_columns([*(name for name in taken if name != left), *factors, *keep, *drop], columns)
+    offered = [name for name in columns if name not in taken]
+    usable = [name for name in offered if name not in drop]
+    formula = (
+        Formula.of_columns(usable) if request.formula is None else parse(request.formula, usable)
+    )
+    require_columns(sorted(formula.named), columns)
+    for name in [*formula.columns, *factors, *keep]:
+        if name in taken:
+            raise InputError(f"Column {name!r} is {taken[name]}, so it cannot be a feature too.")
+    if request.formula is None and not usable:
+        raise InputError("The table has no features. For an intercept alone, use formula='y ~ 1'.")
+    factors += [v.inputs[0].column for v in formula.variables if v.function == "C"]
+    return TableRecipe(formula, frozenset(factors), frozenset(keep)), tuple(offered)

@@ -1,0 +1,119 @@
+"""Columns that would flatter a model: identifiers, and stand-ins for the target."""
+
+import itertools
+import re
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.arrays import Floats, Selection
+from oddsmith.features.batch import Batch
+from oddsmith.features.survey import NEARLY_ALL, ColumnSurvey, Keyed
+
+FEWEST_ROWS = 20
+"""On fewer rows than this, being unique or telling the target is no sign of anything."""
+
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|idx|index|key|uid|pk|rownames?|row|serial|seqn?|unnamed)($|[\W_\d])"
+    r"|[\W_](no|nr|num|number)\.?$)|[a-z](Id|ID|No|Key)$"
+)
+
+
+def text_identifiers(columns: Mapping[str, ColumnSurvey]) -> dict[str, str]:
+    return {
+        name: "it is text that differs in nearly every row"
+        for name, column in columns.items()
+        if column.kind == "text"
+        and column.distinct >= max(FEWEST_ROWS * NEARLY_ALL, NEARLY_ALL * column.present)
+    }
+
+
+def suspected_counts(columns: Mapping[str, ColumnSurvey]) -> dict[str, str]:
+    """Whole-number columns that are identifiers if all their rows prove nearly unique."""
+    suspects = {}
+    for name, column in columns.items():
+        if column.span and column.present >= FEWEST_ROWS:
+            if _IDENTIFIER.search(name):
+                suspects[name] = "it is named like an identifier and differs in nearly every row"
+            elif NEARLY_ALL <= (column.span[1] - column.span[0] + 1) / column.present <= 1.5:
+                suspects[name] = "it is a running count, like a row number"
+    return suspects
+
+
+def count_distinct(batch: Batch, names: Collection[str]) -> Keyed:
+    return Keyed((name, len(np.unique(batch.features[name].values))) for name in names)
+
+
+@dataclass
+class Spans:
+    """For each key, the least and greatest of the values that go with it."""
+
+    spans: dict[object, tuple[float, float]]
+
+    @classmethod
+    def of(cls, codes: NDArray[np.generic], keys: list[object], values: Floats) -> "Spans":
+        low, high = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
+        np.fmin.at(low, codes, values)
+        np.fmax.at(high, codes, values)
+        return cls({keys[k]: (low[k], high[k]) for k in np.flatnonzero(low <= high)})
+
+    def __add__(self, other: "Spans") -> "Spans":
+        merged = self.spans | other.spans
+        for key in self.spans.keys() & other.spans.keys():
+            (a, b), (c, d) = self.spans[key], other.spans[key]
+            merged[key] = min(a, c), max(b, d)
+        return Spans(merged)
+
+    @property
+    def single(self) -> bool:
+        return all(low == high for low, high in self.spans.values())
+
+    @property
+    def apart(self) -> bool:
+        return all(a[1] < b[0] for a, b in itertools.pairwise(sorted(self.spans.values())))
+
+
+def target_spans(batch: Batch, names: Collection[str], as_labels: bool, rows: Selection) -> Keyed:
+    """How the target goes with each column's values, levels and gaps."""
+    assert batch.target is not None
+    if as_labels:
+        labels, classes = batch.target.coded.values[rows], batch.target.names
+        y = np.array([zlib.crc32(name.encode()) for name in classes], float)[labels]
+    else:
+        y = batch.target[rows].numbers().astype(float)
+    found = Keyed()
+    for name in names:
+        column = batch.features[name]
+        values = column.values[rows]
+        gaps = np.isnan(values) if column.levels is None else values < 0
+        found[name, "gaps"] = Spans.of(gaps.view(np.int8), [False, True], y)
+        if column.levels is not None:
+            seen, codes = np.unique(values, return_inverse=True)
+            keys = [str(column.levels[code]) if code >= 0 else None for code in seen]
+            found[name, "levels"] = Spans.of(codes, list(keys), y)
+        elif as_labels:
+            found[name, "values"] = Spans.of(labels, list(classes), values.astype(float))
+        else:
+            found[name, "copy"] = Spans.of(np.zeros(len(y), int), [None], values - y)
+    return found
+
+
+def telling(found: Keyed, columns: Mapping[str, ColumnSurvey]) -> dict[str, str]:
+    """The columns that alone predict every target, each with the words for it."""
+    tells = {}
+    for (name, how), spans in found.items():
+        column, several = columns[name], len(spans.spans) > 1
+        if column.present + column.gaps < FEWEST_ROWS:
+            continue
+        if how == "gaps" and several and spans.single:
+            tells[name] = f"Whether {name!r} is missing"
+        elif (
+            (how == "levels" and several and spans.single and 2 * column.distinct <= column.present)
+            or (how == "values" and several and spans.apart and not column.gaps)
+            or (how == "copy" and spans.spans and spans.single and not column.gaps)
+        ):
+            tells[name] = f"Column {name!r}"
+    return tells

@@ -1,0 +1,134 @@
+"""Everything between the user's data and encoded rows. It is learnt once and saved as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import beside, is_foreign
+from oddsmith.designs import Layout, Rows, Subset
+from oddsmith.errors import InputError, listed, notify
+from oddsmith.features.batch import Batch, Raw, Reader, require_columns
+from oddsmith.features.column import Kind
+from oddsmith.features.encoder import MatrixEncoder, TableEncoder
+from oddsmith.features.learn import Findings
+from oddsmith.features.supply import Supply
+from oddsmith.features.target import Target
+from oddsmith.features.terms import Surprises
+from oddsmith.sources.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    reader: Reader
+    encoder: MatrixEncoder | TableEncoder
+    target: Target
+    missing: str = "indicator"
+    given: tuple[str, ...] = ()  # which of offset and exposure came as values
+    inputs: tuple[str, ...] | None = None  # every column that was offered as a feature
+    findings: Findings = field(default_factory=Findings)
+
+    @property
+    def layout(self) -> Layout:
+        return self.encoder.layout
+
+    @property
+    def has_offset(self) -> bool:
+        reader = self.reader
+        return bool(self.given or reader.offsets or reader.named.keys() & {"offset", "exposure"})
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """How a file's columns are to be read."""
+        return {} if isinstance(self.encoder, MatrixEncoder) else self.encoder.kinds
+
+    def rows(
+        self,
+        batch: Batch,
+        surprises: Surprises | None = None,
+        groups: Mapping[str, int] | None = None,
+    ) -> Rows:
+        design = self.encoder.design(batch, surprises)
+        vectors = [
+            None if batch.target is None else self.target.encode(batch.target),
+            batch.weight,
+            batch.offset,
+        ]
+        held = batch.features.values if isinstance(batch.features, Subset) else batch.features
+        if is_foreign(held):
+            vectors = [v if v is None else beside(v, held) for v in vectors]
+        codes = None
+        if groups and batch.groups is not None:
+            codes = np.array([groups.get(name, 0) for name in batch.groups.names], int)
+            codes = codes[batch.groups.coded.values]
+        return Rows(design.compact(), vectors[0], vectors[1], vectors[2], codes)
+
+    def reading(
+        self, supply: Supply, roles: Mapping[str, Any], labelled: bool
+    ) -> tuple[Reader, Source[Raw]]:
+        """Prepare to read new rows. A role that was a column in training is read from it again."""
+        named, given = split_roles(roles, supply)
+        if self.given and not {"offset", "exposure"} & (named.keys() | given.keys()):
+            raise InputError(
+                f"The model was fitted with an {self.given[0]}, so it needs `{self.given[0]}=` here too."
+            )
+        kept = self.reader.keeping(
+            ["offset", "exposure", *(["y", "sample_weight"] if labelled else [])]
+        ).named
+        if "sample_weight" in kept and kept["sample_weight"] not in (supply.columns or ()):
+            del kept["sample_weight"]
+        named = {role: name for role, name in (kept | named).items() if role not in given}
+        reader = replace(self.reader, named=named)
+        if labelled and "y" not in given and "y" not in named:
+            raise InputError("This requires y to be passed, but the target y is None.")
+        if reader.columns is None and named:
+            raise InputError(
+                f"The model was fitted to an array, so `{next(iter(named))}` must be values."
+            )
+        if reader.columns is None:
+            return reader, supply.chunks(supply.columns or [], {}, given)
+        if supply.columns is not None:
+            require_columns(reader.needed, supply.columns)
+        return reader, supply.chunks(reader.needed, self.kinds, given)
+
+    def refuse(self, surprises: Surprises, has_prior: bool) -> None:
+        if surprises.gaps and self.missing == "raise":
+            raise InputError(
+                f"There are missing cells in {listed(surprises.gaps)}, and missing='raise'."
+            )
+        if surprises.levels and not has_prior:
+            raise InputError(
+                f"{_new_levels(surprises)}. Without a prior there is no weight for a new level."
+            )
+
+
+def announce(surprises: Surprises) -> None:
+    if surprises.levels:
+        notify(
+            f"{_new_levels(surprises)}. A new level is taken as typical, with the prior's uncertainty if there is a prior."
+        )
+    if surprises.gaps:
+        counts = ", ".join(
+            f"{name!r} in {n:,} row{'s' * (n > 1)}" for name, n in surprises.gaps.items()
+        )
+        notify(f"Cells are missing where training had none, and take the training mean: {counts}.")
+
+
+def _new_levels(surprises: Surprises) -> str:
+    parts = (
+        f"{listed(sorted(levels))} in column {name!r}" for name, levels in surprises.levels.items()
+    )
+    return f"Training did not see the level {'; '.join(parts)}"
+
+
+def split_roles(roles: Mapping[str, Any], supply: Supply) -> tuple[dict[str, str], dict[str, Any]]:
+    """The roles that name a column, and those that are values."""
+    named = {role: value for role, value in roles.items() if isinstance(value, str)}
+    if named and supply.columns is None:
+        role = next(iter(named))
+        raise InputError(f"`{role}` names a column, {named[role]!r}, but X is not a table.")
+    given = {
+        role: value for role, value in roles.items() if value is not None and role not in named
+    }
+    return named, given

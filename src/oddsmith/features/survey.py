@@ -1,0 +1,159 @@
+"""What one pass shows of a table's columns. Every summary adds up, whatever the rows' order."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Selection, total
+from oddsmith.designs import Columns, Dense, Rows
+from oddsmith.errors import InputError
+from oddsmith.features.bases import BASES, Distinct
+from oddsmith.features.batch import Batch, Table, evaluate
+from oddsmith.features.column import Column, Kind
+from oddsmith.features.formula import Formula, Value
+from oddsmith.features.target import Tally
+from oddsmith.sources.source import add, spread, sum_blocks
+
+FEW_VALUES = 10
+MAX_LEVELS = 2_000_000
+NEARLY_ALL = 0.95
+GLIMPSE = 400
+
+
+class Keyed(dict):  # type: ignore[type-arg]
+    """A mapping that adds up key by key."""
+
+    def __add__(self, other: "Keyed") -> "Keyed":
+        return Keyed(self | {key: add(self.get(key), value) for key, value in other.items()})
+
+
+@dataclass
+class ColumnSurvey:
+    kind: Kind | None  # `None` while it has only gaps
+    present: int
+    gaps: int
+    gap_weight: float = 0.0
+    levels: Tally | None = None  # not kept for a long column that differs in nearly every row
+    distinct: int = 0
+    order: list[str] = field(default_factory=list)  # declared, as for an enum
+    few: frozenset[float] | None = None  # whole numbers, if a glimpse showed few
+    span: tuple[float, float] | None = None  # of whole numbers, if a glimpse showed no repeats
+
+    def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
+        a, b = (self, other) if self.kind else (other, self)
+        gaps, gap_weight = a.gaps + b.gaps, a.gap_weight + b.gap_weight
+        if b.kind is None:
+            return ColumnSurvey(**vars(a) | {"gaps": gaps, "gap_weight": gap_weight})
+        levels = a.levels and b.levels and a.levels + b.levels
+        distinct = len(levels.weights) if levels else a.distinct + b.distinct
+        few = a.few | b.few if a.few and b.few and len(a.few | b.few) <= FEW_VALUES else None
+        span = a.span and b.span and (min(a.span[0], b.span[0]), max(a.span[1], b.span[1]))
+        return ColumnSurvey(
+            "text" if "text" in (a.kind, b.kind) else a.kind,
+            a.present + b.present,
+            gaps,
+            gap_weight,
+            levels if distinct <= MAX_LEVELS else None,
+            distinct,
+            a.order or b.order,
+            few,
+            span,
+        )
+
+
+def glimpse(batch: Batch) -> Selection:
+    return spread(len(batch), GLIMPSE / len(batch), run=1)
+
+
+def survey_table(
+    batch: Batch, formula: Formula, factors: frozenset[str]
+) -> tuple[Keyed, ...] | None:
+    """By column, its survey; by value, its weighted sum and weight; by basis, its distinct rows."""
+    if not len(batch):
+        return None
+    table: Table = batch.features
+    numeric = {
+        name for name, column in table.items() if column.levels is None and name not in factors
+    }
+    variables = formula.variables
+    values = [
+        value
+        for variable in variables
+        for value in variable.inputs
+        if value.column in numeric or value.shift is not None or variable.function in BASES
+    ]
+    sums, gaps = _sums(list(dict.fromkeys(values)), batch)
+    rows = glimpse(batch)
+    columns = Keyed(
+        (
+            name,
+            _numbers(column, rows, gaps.get(name, 0))
+            if name in numeric
+            else _levels(column, batch.weight, name in formula.named or name in factors),
+        )
+        for name, column in table.items()
+    )
+    points = Keyed(
+        (inputs, Distinct.of(np.column_stack([evaluate(value, table) for value in inputs])))
+        for inputs in {variable.inputs for variable in variables if variable.function in BASES}
+    )
+    return columns, sums, points
+
+
+def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:
+    """One sweep sums every column. Only one whose sum is not finite is looked at again."""
+    arrays = [evaluate(value, batch.features) for value in values]
+    design = Dense(Columns.of(arrays, len(batch))).compact()
+
+    def block(rows: Rows) -> Floats:
+        return rows.design.adjoint(rows.weighted(np.ones((1, len(rows)))))[0]
+
+    mass, *totals = sum_blocks(
+        block, design.profile.block_rows(), Rows(design, weight=batch.weight)
+    )
+    sums, gaps = Keyed(), {}
+    for value, array, summed in zip(values, arrays, totals, strict=True):
+        sums[value] = (summed, mass)
+        if not np.isfinite(summed):
+            present = ~np.isnan(array)
+            weight = None if batch.weight is None else batch.weight[present]
+            sums[value] = total(array[present].astype(float), weight), total(present, batch.weight)
+            gaps[value.column] = len(array) - int(present.sum())
+            if not np.isfinite(sums[value][0]):
+                raise InputError(f"Column {value.column!r} holds infinity.")
+    return sums, gaps
+
+
+def _numbers(column: Column, rows: Selection, gaps: int) -> ColumnSurvey:
+    survey = ColumnSurvey(column.kind if gaps < len(column) else None, len(column) - gaps, gaps)
+    if survey.kind != "number" or column.values[0] % 1 > 0:
+        return survey
+    seen = column.values[rows]
+    seen = seen[~np.isnan(seen)] if gaps else seen
+    if len(seen) and (seen == np.floor(seen)).all():
+        distinct = np.unique(seen)
+        if len(distinct) <= FEW_VALUES:
+            survey.few = frozenset(distinct.tolist())
+        if len(distinct) >= NEARLY_ALL * len(seen):
+            survey.span = float(np.nanmin(column.values)), float(np.nanmax(column.values))
+    return survey
+
+
+def _levels(column: Column, weight: Floats | None, wanted: bool) -> ColumnSurvey:
+    coded = column.coded
+    assert coded.levels is not None
+    gaps = int(coded.gaps().sum()) if coded.has_gaps else 0
+    present, kind = len(column) - gaps, column.kind
+    survey = ColumnSurvey(kind if present else None, present, gaps)
+    if gaps:
+        survey.gap_weight = total(coded.gaps(), weight)
+    if not wanted and len(coded.levels) > max(50_000, NEARLY_ALL * present):
+        survey.distinct = int(np.count_nonzero(column.tally(None)[1:]))
+        if survey.distinct > max(50_000, NEARLY_ALL * present):
+            return survey
+    survey.levels = Tally.of(column, weight)
+    survey.distinct, survey.order = (
+        len(survey.levels.weights),
+        column.names if column.ordered else [],
+    )
+    return survey

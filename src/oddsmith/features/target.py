@@ -1,0 +1,185 @@
+"""The target: what one pass shows of it, and how it becomes numbers."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.arrays import Floats, total
+from oddsmith.errors import InputError, TooLargeError, listed, suggestion
+from oddsmith.features.batch import Batch
+from oddsmith.features.column import Column, respell, spell
+
+MAX_CLASSES = 20_000
+
+
+@dataclass
+class Tally:
+    """The weight of each label, by name, and the label as the user wrote it."""
+
+    weights: dict[str, float] = field(default_factory=dict)
+    labels: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, column: Column, weight: Floats | None) -> "Tally":
+        tally, levels = cls(), column.coded.levels
+        assert levels is not None
+        for name, label, mass in zip(
+            column.names, levels, column.tally(weight)[1:].tolist(), strict=True
+        ):
+            if mass:
+                tally.weights[name] = tally.weights.get(name, 0) + mass
+                tally.labels[name] = label
+        return tally
+
+    def __add__(self, other: "Tally") -> "Tally":
+        weights = self.weights | {n: self.weights.get(n, 0) + w for n, w in other.weights.items()}
+        return Tally(weights, other.labels | self.labels)
+
+
+@dataclass
+class TargetSurvey:
+    """Sums over the rows that are used."""
+
+    name: str
+    n_rows: int
+    weight: float
+    offset: float  # Σ weight · offset
+    fingerprint: int
+    classes: Tally | None = None
+    mean: float = 0.0
+    scatter: float = 0.0
+    extremes: tuple[float, float] = (np.inf, -np.inf)
+    fractional: bool = False  # whether any value lies strictly between 0 and 1
+
+    @classmethod
+    def of(cls, batch: Batch, as_labels: bool | None) -> "TargetSurvey | None":
+        """With `as_labels=None`, text and booleans are labels and numbers are not."""
+        column, weight = batch.target, batch.weight
+        if column is None or not len(batch):
+            return None
+        mass = len(batch) if weight is None else float(weight.sum())
+        offset = 0.0 if batch.offset is None else total(batch.offset, weight)
+        if as_labels or (as_labels is None and column.kind != "number"):
+            _require_labels(column)
+            codes = column.coded.values
+            if column.levels is not None:
+                codes = np.argsort(np.argsort(column.names))[codes]
+            fingerprint = _fingerprint(codes.astype(np.uint8), weight)
+            return cls(column.name, len(batch), mass, offset, fingerprint, Tally.of(column, weight))
+        y = np.ascontiguousarray(column.numbers(), float)
+        extremes, mean = (float(y.min()), float(y.max())), total(y, weight) / mass
+        if not np.isfinite(extremes).all():
+            raise InputError(f"The target {column.name!r} holds infinity.")
+        within = extremes[0] >= 0 and extremes[1] <= 1
+        fractional = within and bool(((y > 0) & (y < 1)).any())
+        fingerprint = _fingerprint(
+            y.astype(np.uint8 if within and not fractional else np.float32), weight
+        )
+        scatter = total(np.square(y - mean), weight)
+        return cls(
+            column.name,
+            len(y),
+            mass,
+            offset,
+            fingerprint,
+            None,
+            mean,
+            scatter,
+            extremes,
+            fractional,
+        )
+
+    def __add__(self, other: "TargetSurvey") -> "TargetSurvey":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        return TargetSurvey(
+            self.name,
+            self.n_rows + other.n_rows,
+            weight,
+            self.offset + other.offset,
+            (self.fingerprint + other.fingerprint) % 2**32,
+            self.classes and other.classes and self.classes + other.classes,
+            self.mean + gap * other.weight / weight,
+            self.scatter + other.scatter + gap**2 * self.weight * other.weight / weight,
+            (min(self.extremes[0], other.extremes[0]), max(self.extremes[1], other.extremes[1])),
+            self.fractional or other.fractional,
+        )
+
+
+def _fingerprint(values: NDArray[Any], weight: Floats | None) -> int:
+    return zlib.crc32(
+        values.data, 0 if weight is None else zlib.crc32(weight.astype(np.float32).data)
+    )
+
+
+def _require_labels(column: Column) -> None:
+    head = column.values[:1000]
+    if column.levels is None and head.dtype.kind == "f" and (head == np.floor(head)).all():
+        head = column.coded.levels  # type: ignore[assignment]
+    if column.levels is None and head.dtype.kind == "f":
+        if np.isinf(head).any():
+            raise InputError(f"The target {column.name!r} holds infinity.")
+        if (odd := head[head != np.floor(head)]).size:
+            raise InputError(
+                f"Unknown label type: continuous. The target {column.name!r} holds {odd[0]:g}, but "
+                "a classifier needs labels. For measurements or proportions, use GLM."
+            )
+    if len(column.names) > MAX_CLASSES:
+        raise TooLargeError(f"The target {column.name!r} has more than {MAX_CLASSES:,} classes.")
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """With `classes`, a label becomes its position among them. `event` is one such position."""
+
+    name: str
+    classes: NDArray[Any] | None = None
+    event: int | None = None
+
+    @classmethod
+    def of_labels(cls, name: str, labels: Any, event: Any) -> "Target":
+        labels = list(labels)
+        kinds = {type(label) for label in labels}
+        if str in kinds or not all(np.isscalar(label) for label in labels):
+            mixed = len(kinds) > 1
+            classes = np.fromiter(sorted(labels, key=spell if mixed else None), object, len(labels))
+        else:
+            classes = np.unique(labels)
+        if len(classes) < 2:
+            raise InputError(
+                f"The target {name!r} has only one class, {listed(classes.tolist())}, and fitting "
+                "needs two. `partial_fit` can start from one class, if all are declared."
+            )
+        target = cls(name, classes, 1 if len(classes) == 2 else None)
+        return target if event is None else cls(name, classes, target.position(event, "The event"))
+
+    @property
+    def names(self) -> list[str]:
+        return [] if self.classes is None else [spell(label) for label in self.classes.tolist()]
+
+    def position(self, label: Any, what: str = "The label") -> int:
+        if (found := self._positions([spell(label)])[0]) < 0:
+            raise InputError(
+                f"{what} {label!r} is not a class of {self.name!r}. {suggestion(label, self.names)}"
+            )
+        return found
+
+    def _positions(self, names: list[str]) -> list[int]:
+        known = {name: position for position, name in enumerate(self.names)}
+        for truth, number in (("False", "0"), ("True", "1")):
+            if (position := known.get(truth, known.get(number))) is not None:
+                known = {truth: position, number: position} | known
+        return [known.get(name, known.get(respell(name), -1)) for name in names]
+
+    def encode(self, column: Column) -> Floats:
+        if self.classes is None:
+            return np.ascontiguousarray(column.numbers(), float)
+        positions, codes = self._positions(column.names), column.coded.values
+        if positions == list(range(len(positions))):
+            return codes.astype(float)
+        encoded = np.array(positions, float)[codes]
+        if len(encoded) and encoded.min() < 0:
+            self.position(column.names[codes[encoded.argmin()]])
+        return np.asarray(encoded)

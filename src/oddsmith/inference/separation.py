@@ -1,0 +1,181 @@
+"""Separation: a direction in which no row's loss rises and some row's falls.
+
+A fit that converges properly proves that there is none, and pays nothing. One whose steps stay
+long while their gain vanishes gives cause, and a linear program then decides from the rows.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.arrays import Floats, Integers, Mask, beside, to_host
+from oddsmith.designs import Layout, Rows
+from oddsmith.errors import SeparationError
+from oddsmith.likelihoods import LabelNoise
+from oddsmith.objectives import Loss
+from oddsmith.solvers import Result
+
+_ZERO = 1e-8
+_ROWS_A_ROUND = 200
+_MOST_NAMED = 12
+
+
+class SeparationWatch:
+    """Watches a solver's steps. `classes` names the outputs, and `event` what a rise favours."""
+
+    def __init__(self, loss: Loss, layout: Layout, free: Mask, classes: Sequence[str]) -> None:
+        self.loss, self.layout, self.classes = loss, layout, classes
+        # A reference level is in the span of the rest, and may be the one to name.
+        self.usable = (free | layout.reference) & ~layout.spare
+        outputs = loss.likelihood.outputs
+        self.cleared = loss.likelihood.margins(np.zeros((outputs, 1)), np.zeros(1)) is None
+
+    def __call__(self, number: int, step: Floats, gain: float) -> None:
+        if self.cleared:
+            return
+        if gain < 1e-5:
+            self._decide(step)
+        elif number in (5, 8, 12) and self.loss.data.n_rows > 50_000 and gain < 1e3:
+            # Each step towards infinity costs a pass, so try its few large entries early.
+            size = np.abs(step).max(axis=0) * np.where(self.layout.numeric, self._spread(), 1)
+            leading = self.usable & (size > 0.05)
+            if 0 < leading.sum() <= 30:
+                self._search(
+                    leading | (self.usable & (self.layout.reference | (self.layout.term == 0)))
+                )
+
+    def conclude(self, result: Result) -> None:
+        if not self.cleared:
+            self._decide(result.step if result.converged else None)
+        if isinstance(self.loss.likelihood, LabelNoise) and self._reach(result.step) > 0.1:
+            raise SeparationError(
+                "With label noise the likelihood has no maximum here: it keeps rising as the "
+                "weights grow and every error is put down to noise. Use a prior, such as the default."
+            )
+
+    def _decide(self, step: Floats | None) -> None:
+        if step is None or self._reach(step) > 0.1:
+            self._search(self.usable)
+        self.cleared = True
+
+    def _spread(self) -> Floats:
+        variance = self.loss.data.rough_moments.variance
+        return np.sqrt(np.where(variance > 0, variance, 1))
+
+    def _reach(self, step: Floats) -> float:
+        """The most that `step` moves any row's predictor, or zero if that is plainly little."""
+        data = self.loss.data
+        variance = data.rough_moments.variance[1:]
+        moved = np.abs(step).max(axis=0)
+        if moved[0] < 0.01 and (data.n_rows * variance * moved[1:] ** 2 < 0.01).all():
+            unseen = (variance == 0) & (moved[1:] > 0)
+            if not unseen.any():
+                return 0.0
+        return float(
+            np.max(data.sweep(lambda rows: [np.abs(to_host(rows.design.apply(step))).max()]))
+        )
+
+    def _search(self, usable: Mask) -> None:
+        """Raise if there is a direction among these columns, naming each that there is."""
+        program, found = _Program(self.loss, np.flatnonzero(usable), self._spread()), {}
+        while len(found) < _MOST_NAMED and (direction := program.solve()) is not None:
+            large = np.abs(direction) > 1e-6 * np.abs(direction[:, 1:]).max(initial=0)
+            large[:, 0] &= not large[:, 1:].any()
+            for k, j in zip(*np.nonzero(large), strict=True):
+                name = self.layout.names[j] + (
+                    f" for {self.classes[k]}" if len(direction) > 1 else ""
+                )
+                found[name] = int(np.sign(direction[k, j]))
+            if large[:, 0].any():
+                break
+            program.exclude(large.any(axis=0))
+        if found:
+            runs = [f"{name} to {'+-'[sign < 0]}infinity" for name, sign in found.items()]
+            more = ", and more" if len(runs) >= _MOST_NAMED else ""
+            raise SeparationError(
+                "The data are separated, so maximum likelihood has no answer: it would send "
+                f"{', '.join(runs[:_MOST_NAMED])}{more}. Use the default prior='auto', or Firth's "
+                "prior='jeffreys', or merge or drop those columns or levels.",
+                found,
+            )
+
+
+class _Program:
+    """Maximise the sum of all margins, with none negative and the slopes' 1-norm at most one.
+
+    That norm picks a direction with few columns. Only rows that an answer violates become
+    constraints, so the program stays small however long the table is.
+    """
+
+    def __init__(self, loss: Loss, columns: Integers, spread: Floats) -> None:
+        self.data, self.likelihood, self.columns = loss.data, loss.likelihood, columns
+        self.outputs, self.spread = loss.likelihood.outputs, spread[columns]
+        self.spread[columns == 0] = 1
+        self.limits = np.tile(np.where(columns == 0, 1e3, 1.0), (self.outputs, 1))
+        self.constraints = [self.data.on_sample(_ROWS_A_ROUND, lambda s: s.source.sum(self._rows))]
+
+        def block(rows: Rows) -> Floats:
+            pull = self._coefficients(rows).sum(axis=1)
+            return rows.design.adjoint(beside(pull, rows.target))
+
+        self.gains = (
+            self.data.sweep(block, outputs=self.outputs)[:, columns] / self.spread
+        ).ravel()
+
+    def _coefficients(self, rows: Rows) -> Floats:
+        """Each margin as a function of the outputs, with shape (outputs, margins, rows)."""
+        y, units = to_host(rows.target), np.eye(self.outputs)[:, :, None] * np.ones(len(rows))
+        return np.array([self.likelihood.margins(unit, y) for unit in units])
+
+    def _rows(self, rows: Rows) -> Any:
+        coefficients = self._coefficients(rows)
+        margin, row = np.nonzero(coefficients.any(axis=0))
+        features = sparse.csr_array(to_host(rows.design.matrix())[:, self.columns] / self.spread)[
+            row
+        ]
+        return sparse.hstack([features * c[margin, row][:, None] for c in coefficients], "csr")
+
+    def exclude(self, columns: Mask) -> None:
+        self.limits[:, columns[self.columns]] = 0
+
+    def solve(self) -> Floats | None:
+        from scipy.optimize import linprog
+
+        norm = np.tile(self.columns > 0, 2 * self.outputs)[None].astype(float)
+        bounds = np.column_stack([np.zeros(norm.size), np.tile(self.limits.ravel(), 2)])
+        options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+        for _ in range(200):
+            margins = sparse.vstack(self.constraints)
+            matrix = sparse.vstack([sparse.hstack([-margins, margins]), norm])
+            limit = np.append(np.zeros(margins.shape[0]), 1)
+            best = linprog(
+                np.append(-self.gains, self.gains), matrix, limit, bounds=bounds, options=options
+            )
+            if not best.success or -best.fun < 100 * _ZERO:
+                return None
+            scaled = np.subtract(*np.split(best.x, 2)).reshape(self.outputs, -1)
+            direction = np.zeros((self.outputs, self.data.profile.width))
+            direction[:, self.columns] = scaled / self.spread
+            if not (violated := self._violations(direction)):
+                direction[:, self.columns] = scaled
+                return direction
+            self.constraints += violated
+        return None
+
+    def _violations(self, direction: Floats) -> list[Any]:
+        share = _ROWS_A_ROUND / self.data.n_rows
+
+        def block(rows: Rows) -> list[Any]:
+            margins = self.likelihood.margins(
+                to_host(rows.design.apply(direction)), to_host(rows.target)
+            )
+            assert margins is not None
+            worst = margins.min(axis=0)
+            bad = np.flatnonzero(worst < -_ZERO)
+            bad = bad[np.argsort(worst[bad])[: int(share * len(rows)) + 2]]
+            return [self._rows(rows[bad])] if len(bad) else []
+
+        violated: list[Any] = self.data.sweep(block, outputs=self.outputs)
+        return violated

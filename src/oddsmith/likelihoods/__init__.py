@@ -1,0 +1,17 @@
+"""The loss of a row and its derivatives with respect to the row's linear predictor."""
+
+from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
+from oddsmith.likelihoods.binomial import Binomial, Logistic, binomial
+from oddsmith.likelihoods.noise import LabelNoise
+from oddsmith.likelihoods.softmax import Softmax
+
+__all__ = [
+    "Binomial",
+    "LabelNoise",
+    "Likelihood",
+    "Logistic",
+    "RowCurvature",
+    "Softmax",
+    "Terms",
+    "binomial",
+]

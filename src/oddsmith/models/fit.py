@@ -1,0 +1,249 @@
+"""Fitting a regression: the mode, then the posterior around it, then the figures that describe it."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from oddsmith.arrays import Floats
+from oddsmith.bayes.belief import Belief, log_prior_mass
+from oddsmith.bayes.ep import propagate
+from oddsmith.bayes.mode import Mode, effective_parameters, find_mode
+from oddsmith.bayes.normal import Normal
+from oddsmith.bayes.skew import recentred, skewness
+from oddsmith.errors import InputError, notify
+from oddsmith.inference.firth import INFORMATION, Jeffreys
+from oddsmith.inference.sandwich import with_errors
+from oddsmith.inference.separation import SeparationWatch
+from oddsmith.likelihoods import Binomial, LabelNoise, Softmax
+from oddsmith.likelihoods.families import Gaussian as GaussianFamily
+from oddsmith.models.data import require_finite
+from oddsmith.models.measures import measure
+from oddsmith.models.problem import Problem, counts_rows
+from oddsmith.models.regression import Facts, Regression
+from oddsmith.objectives import Gather, Objective, Penalty
+from oddsmith.objectives.curvature import Diagonal, IndefiniteError, Kronecker
+from oddsmith.solvers import StartError
+
+SKEW_LIMIT = 0.02
+"""Laplace is good enough if each mean is within this many standard deviations of the mode."""
+
+REFINEMENT_BUDGET = 1e7
+"""`posterior="auto"` considers EP if a Hessian costs no more than this, in `Plan`'s units."""
+
+
+def fit(problem: Problem, describe: bool = True) -> Regression:
+    """Without `describe` there is no log-likelihood, deviance or evidence."""
+    options, target = problem.options, problem.intake.require_rows()
+    try:
+        mode = _mode(problem)
+        belief, kind = _posterior(problem, mode)
+    except IndefiniteError:
+        raise InputError(
+            "The fit ended where the posterior has no curvature in some direction, so it has no "
+            "covariance. Use a prior that covers every column, such as the default."
+        ) from None
+    objective, result = mode.objective, mode.result
+    loss, factor = objective.loss, belief.factor
+    if not result.converged:
+        notify(
+            f"The fit did not converge: {result.status.value}. Its estimates are not an optimum, and "
+            "it has no evidence.",
+            ConvergenceWarning,
+        )
+    free = int((objective.penalty.precision < np.inf).sum()) * max(1, len(belief.mean) - 1)
+    parameters = factor and effective_parameters(
+        factor, objective.penalty.precision, len(belief.mean)
+    )
+    facts = Facts(
+        target.n_rows,
+        problem.observations,
+        dict(problem.intake.left_out),
+        target.fingerprint,
+        None if result.converged else result.status.value,
+        result.history,
+        parameters=parameters if options.bayesian else free,
+        extra_parameters=(problem.dispersion is not None) + (mode.nuisance is not None),
+        pearson=problem.dispersion and mode.pearson,
+        nuisance_std=mode.nuisance and float(np.sqrt(mode.nuisance.variance)),
+        weights=options.weights,
+        n_groups=len(problem.intake.groups or ()),
+        aliased=problem.aliased,
+    )
+    if kind == "estimate":
+        if problem.dispersion and problem.observations <= free:
+            raise InputError(
+                "There are as many weights as rows, so the dispersion cannot be estimated. "
+                "Give `dispersion`, or use a prior."
+            )
+        default = (
+            "cluster" if facts.n_groups else "HC1" if options.weights == "sampling" else "observed"
+        )
+        facts = replace(facts, errors=options.errors or default)
+        copies = not counts_rows(options, target, loss.likelihood)
+        belief = with_errors(belief, loss, facts.errors, copies, facts.observations, facts.n_groups)
+    constant = None
+    if describe:
+        facts, constant = measure(problem, loss, _loss_at(belief, kind, mode), facts, kind)
+    if factor and options.bayesian and result.converged and constant is not None:
+        mass, flat = log_prior_mass(objective.penalty)
+        log_evidence = constant + belief.log_mass() - mass - loss.likelihood.nuisance_penalty()
+        facts = replace(facts, log_evidence=log_evidence, flat_directions=flat)
+    prior = options.prior
+    name = (
+        prior.describe()
+        if isinstance(prior, Normal)
+        else prior
+        if prior is None or isinstance(prior, str)
+        else "an earlier posterior"
+    )
+    return Regression(
+        problem.intake.schema,
+        loss.likelihood,
+        problem.centre,
+        belief,
+        kind,
+        name,
+        facts,
+        loss.dispersion,
+        problem.shared,
+    )
+
+
+def _loss_at(belief: Belief, kind: str, mode: Mode) -> float:
+    """The rows' own loss at the posterior's centre, which the solver usually knows already."""
+    objective = mode.objective
+    if (
+        kind == "ep"
+        or belief.shift is not None
+        or isinstance(objective, Jeffreys)
+        or objective.penalty.earlier
+        or mode.nuisance
+    ):
+        return objective.loss.expand(belief.mean)[0].value
+    return belief.evidence.value
+
+
+def _mode(problem: Problem) -> Mode:
+    options, plan, objective = problem.options, problem.plan, problem.objective
+    wants_curvature = options.posterior not in ("mode", "diagonal")
+    tolerance = options.tol or plan.tolerance(wants_curvature)
+    if options.prior is None:
+        free = objective.penalty.precision < np.inf
+        plan.watch = SeparationWatch(
+            objective.loss, problem.layout, free, problem.intake.schema.target.names
+        )
+
+    def search(start: Floats) -> Mode:
+        if options.prior is not None and not options.bayesian:
+            return _firth(problem, start, tolerance)
+        return find_mode(
+            plan, objective, start, tolerance, wants_curvature, problem.learnt, problem.dispersion
+        )
+
+    def starts() -> Iterator[Floats]:
+        yield plan.warm_start(objective, problem.start)
+        require_finite(problem.data, problem.layout)
+        yield problem.start
+        yield problem.feasible_start()
+
+    for start in starts():
+        with contextlib.suppress(StartError):
+            mode = search(start)
+            break
+    else:
+        raise InputError(
+            "No starting point was found at which every row has a valid mean. Check the offset, "
+            "or use a log or logit link."
+        )
+    if isinstance(plan.watch, SeparationWatch):
+        plan.watch.conclude(mode.result)
+    return mode
+
+
+def _firth(problem: Problem, start: Floats, tolerance: float) -> Mode:
+    loss, flat = problem.objective.loss, problem.objective.penalty
+    if problem.dispersion or loss.likelihood.nuisance is not None or not loss.likelihood.unbounded:
+        raise InputError(
+            "prior='jeffreys' needs a model with nothing else to estimate (a dispersion, a shape or "
+            "a noise rate) and a link without limits."
+        )
+    # A weak ridge is cheap to solve, and near to Firth's answer.
+    ridge = Penalty(flat.mean, flat.precision + 0.1 * problem.data.rough_moments.variance + 1e-9)
+    start = problem.plan.minimise(Objective(loss, ridge), start, 0.1).point
+    objective = Jeffreys(loss, flat, flat.precision)
+    result = objective.minimise(start, max(tolerance, 1e-12), problem.options.max_iter or 500)
+    last = problem.objective.evaluate(result.point, INFORMATION)
+    return Mode(objective, replace(result, last=last, curvature=last.evidence.curvature))
+
+
+def _posterior(problem: Problem, mode: Mode) -> tuple[Belief, str]:
+    objective, result, plan, wanted = (
+        mode.objective,
+        mode.result,
+        problem.plan,
+        problem.options.posterior,
+    )
+    evidence, value, likelihood = result.evidence, result.value, objective.loss.likelihood
+    if wanted == "mode":
+        evidence.curvature = None
+    elif wanted == "diagonal":
+        evidence = objective.loss.expand(result.point, Gather(Diagonal, not likelihood.concave))[0]
+        if objective.penalty.earlier:
+            raise InputError(
+                "posterior='diagonal' cannot follow a prior that has a full covariance."
+            )
+    elif not result.converged:
+        evidence = objective.evaluate(result.point, Gather(plan.form, expected=True)).evidence
+    belief = Belief.at(result.point, value, evidence, objective.penalty)
+    if wanted == "mode":
+        return belief, "mode"
+    kind = {Diagonal: "diagonal", Kronecker: "kronecker"}.get(type(evidence.curvature), "laplace")  # type: ignore[arg-type]
+    if not problem.options.bayesian:
+        kind = "estimate"
+    elif result.converged and wanted in ("auto", "ep"):
+        belief, kind = _refined(problem, objective, belief, kind)
+    if mode.nuisance and isinstance(likelihood, LabelNoise):
+        belief = replace(belief, evidence=mode.nuisance.integrated_out(belief.evidence))
+    return belief, kind
+
+
+def _refined(
+    problem: Problem, objective: Objective, laplace: Belief, kind: str
+) -> tuple[Belief, str]:
+    """Something better than Laplace, where it is asked for, or is needed and affordable."""
+    plan, likelihood = problem.plan, objective.loss.likelihood
+    possible = (
+        plan.outputs == 1
+        and plan.in_memory
+        and plan.profile.on_host
+        and plan.form.exact
+        and likelihood.unbounded
+    )
+    if problem.options.posterior == "ep":
+        if not possible:
+            raise InputError(
+                "posterior='ep' needs rows in main memory, one linear predictor (so not softmax) and "
+                "a link without limits (so not inverse). Use posterior='auto'."
+            )
+        if belief := propagate(objective, laplace):
+            return belief, "ep"
+        raise InputError(
+            "Expectation propagation did not settle on these data. Use posterior='auto'."
+        )
+    if isinstance(likelihood, GaussianFamily) and likelihood.canonical:
+        return laplace, kind
+    if possible and plan.pass_cost * (1 + plan.cost(plan.form)) < REFINEMENT_BUDGET:
+        skewed = skewness(objective.loss, laplace) > SKEW_LIMIT
+        belief = propagate(objective, laplace) if skewed else None
+        return (belief, "ep") if belief else (laplace, kind)
+    plentiful = problem.observations > 200 * laplace.mean.size
+    if (
+        isinstance(likelihood, Binomial | Softmax | LabelNoise)
+        and likelihood.unbounded
+        and not plentiful
+    ):
+        return recentred(objective, laplace), kind
+    return laplace, kind

@@ -1,0 +1,230 @@
+"""Carrying on from an earlier posterior: as the prior of a new fit, or one batch at a time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.arrays import to_host
+from oddsmith.bayes.belief import Belief
+from oddsmith.bayes.mode import Dispersion
+from oddsmith.bayes.normal import Normal
+from oddsmith.designs import Explicit, Rows
+from oddsmith.errors import InputError
+from oddsmith.features.encoder import TableEncoder
+from oddsmith.features.intake import Intake
+from oddsmith.features.schema import announce
+from oddsmith.likelihoods import Likelihood
+from oddsmith.models.fit import fit
+from oddsmith.models.options import Options
+from oddsmith.models.problem import Problem, choose_form, plan_for, shared_part, weighted
+from oddsmith.models.regression import Facts, Regression, Shared
+from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty, Quadratic
+from oddsmith.sources.source import Memory
+
+STARTING_PRIOR = Normal(precision=1.0, intercept_precision=0.1)
+"""What "auto" and "ard" mean when there are no rows yet to learn a prior from."""
+
+RECENT_ROWS = 1000
+RECENT_CELLS = 2**17
+
+
+@dataclass(frozen=True)
+class Recent:
+    """The last rows, still held, and the model as it would be without them. Never saved.
+
+    A row's quadratic is only as good as the point at which it is taken. Fitting the last rows
+    afresh each time lets theirs be taken late, when the weights are better known.
+    """
+
+    before: Regression
+    rows: Rows
+
+
+def following(
+    earlier: Regression, intake: Intake, options: Options, data: Dataset | None = None
+) -> Problem:
+    """The problem of new rows, with what `earlier` knows as the prior."""
+    belief, facts = earlier.belief, earlier.facts
+    if belief.evidence.curvature is None:
+        raise InputError("A model fitted with posterior='mode' has no posterior to carry on from.")
+    data = data or weighted(intake, options).centred(earlier.centre)
+    likelihood = (
+        replace(earlier.likelihood, learnt=False)
+        if earlier.likelihood.nuisance is not None
+        else earlier.likelihood
+    )  # type: ignore[type-var]
+    penalty = replace(belief.prior, earlier=belief.evidence)
+    estimated = options.dispersion is None
+    loss = Loss(data, likelihood, options.dispersion or earlier.dispersion, estimated)
+    dispersion = None
+    if estimated:
+        dispersion = Dispersion(
+            facts.observations + data.total_weight, 1e-20 * earlier.dispersion, facts.pearson or 0.0
+        )
+    plan = plan_for(data, likelihood, options, type(belief.evidence.curvature))
+    problem = Problem(
+        intake,
+        options,
+        Objective(loss, penalty),
+        earlier.centre,
+        belief.evidence.point,
+        plan,
+        data.total_weight,
+    )
+    return replace(problem, dispersion=dispersion, shared=earlier.shared, aliased=facts.aliased)
+
+
+def with_new_levels(model: Regression, intake: Intake) -> tuple[Regression, Intake]:
+    """Give each level that is new in `intake` a weight of its own, with the prior of the spare."""
+    schema, surprises, belief = model.schema, intake.surprises, model.belief
+    if surprises:
+        schema.refuse(surprises, model.bayesian)
+        announce(replace(surprises, levels={}))
+    if not (surprises and surprises.levels and isinstance(schema.encoder, TableEncoder)):
+        return model, intake
+    encoder, origins, fresh = schema.encoder.extended(surprises.levels)
+    prior = Penalty(belief.prior.mean[:, origins], belief.prior.precision[origins])
+    evidence = belief.evidence.widened(np.flatnonzero(~fresh), len(origins), encoder.layout.tail)
+    evidence.point[:, fresh] = prior.mean[:, fresh]
+    schema = replace(schema, encoder=encoder)
+    shared = model.shared and Shared(model.shared.mean[origins], model.shared.variance[origins])
+    wider = replace(
+        model,
+        schema=schema,
+        centre=model.centre[origins],
+        belief=Belief(evidence, prior),
+        shared=shared,
+    )
+    return wider, replace(intake, schema=schema)
+
+
+def begin(intake: Intake, likelihood: Likelihood, options: Options) -> Regression:
+    """A model that has seen no rows."""
+    prior, layout, outputs = options.prior, intake.schema.layout, likelihood.outputs
+    if likelihood.nuisance is not None:
+        raise InputError(
+            "`partial_fit` cannot learn a noise rate or a shape. Give its value, or call `fit` first."
+        )
+    if not isinstance(prior, Normal):
+        prior = STARTING_PRIOR
+    elif not prior.intercept_precision:
+        prior = replace(prior, intercept_precision=0.01)
+    penalty, centre = prior.penalty(layout, outputs), np.zeros(layout.width)
+    nothing = Explicit(np.zeros((1, layout.width)), layout.tail)
+    many = Dataset(Memory(Rows(nothing)), nothing.profile, 2**62, 0.0)
+    form = choose_form(many, likelihood, options, penalty)
+    curvature = form.gather(nothing, likelihood.information(np.ones((outputs, 1))) * 0.0)
+    evidence = penalty.earlier or Quadratic(
+        penalty.mean, 0.0, np.zeros_like(penalty.mean), curvature
+    )
+    belief = Belief(evidence, Penalty(penalty.mean, penalty.precision))
+    shared, facts = shared_part(prior, penalty, layout), Facts(0, 0.0)
+    return Regression(
+        intake.schema,
+        likelihood,
+        centre,
+        belief,
+        "laplace",
+        prior.describe(),
+        facts,
+        options.dispersion or 1.0,
+        shared,
+    )
+
+
+def update(
+    model: Regression, recent: Recent | None, intake: Intake, options: Options
+) -> tuple[Regression, Recent | None]:
+    """Add a batch. Everything seen before it is first discounted by `options.forgetting`."""
+    if intake.target is None:
+        return model, recent
+    wider, intake = with_new_levels(model, intake)
+    recent = recent if wider is model else None
+    before = _discounted(recent.before if recent else wider, options.forgetting)
+    data = weighted(intake, options).centred(before.centre)
+    room = min(RECENT_ROWS, RECENT_CELLS // data.profile.width)
+    holds = (
+        isinstance(data.source, Memory)
+        and data.n_rows <= room
+        and data.profile.on_host
+        and options.posterior != "ep"
+    )
+    if recent and not holds:
+        before, recent = _discounted(wider, options.forgetting), None
+    if holds:
+        rows = _held(data.source.chunk)  # type: ignore[attr-defined]
+        if recent:
+            rows = Rows.join(
+                [replace(recent.rows, weight=recent.rows.weight * options.forgetting), rows]
+            )
+        data = _dataset(rows)
+    wanted = "ep" if options.posterior == "ep" else "laplace"
+    problem = following(before, intake, replace(options, posterior=wanted, errors=None), data)
+    fitted = fit(replace(problem, start=wider.belief.evidence.point), describe=False)
+    facts = Facts(
+        model.facts.n_rows + intake.target.n_rows,
+        before.facts.observations + data.total_weight,
+        stopped=fitted.facts.stopped,
+        history=fitted.facts.history,
+        parameters=fitted.facts.parameters,
+        pearson=fitted.facts.pearson,
+        aliased=model.facts.aliased,
+    )
+    kind = "mode" if options.posterior == "mode" else fitted.kind
+    fitted = replace(fitted, facts=facts, prior=model.prior, kind=kind)
+    if not holds:
+        return fitted, None
+    if len(rows) > room + room // 10:  # a tenth at a time, so that settling is rare
+        before, rows = _settled(before, fitted, rows[: len(rows) - room]), rows[len(rows) - room :]
+    return fitted, Recent(before, rows)
+
+
+def _held(rows: Rows) -> Rows:
+    """A copy that owes nothing to the user's arrays, and that joins with any other."""
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight.copy()
+    offset = np.zeros(len(rows)) if rows.offset is None else rows.offset.copy()
+    design = Explicit(np.array(to_host(rows.design.matrix())), rows.design.profile.tail)
+    return Rows(design, np.array(rows.target), weight, offset)
+
+
+def _dataset(rows: Rows) -> Dataset:
+    return Dataset(Memory(rows), rows.design.profile, len(rows), float(np.sum(rows.weight)))
+
+
+def _discounted(model: Regression, factor: float) -> Regression:
+    """The rows' part fades and the prior stays, so uncertainty never grows past the prior's."""
+    if factor == 1:
+        return model
+    facts = model.facts
+    facts = replace(
+        facts,
+        observations=facts.observations * factor,
+        pearson=facts.pearson and facts.pearson * factor,
+    )
+    return replace(
+        model, belief=Belief(model.belief.evidence * factor, model.belief.prior), facts=facts
+    )
+
+
+def _settled(before: Regression, now: Regression, rows: Rows) -> Regression:
+    """`before`, with `rows` added as their quadratic around the present weights."""
+    data, known = _dataset(rows), before.belief.evidence * (before.dispersion / now.dispersion)
+    assert known.curvature
+    loss = Loss(data, now.likelihood, now.dispersion, now.facts.pearson is not None)
+    expansion, pearson = loss.expand(
+        now.belief.mean, Gather(type(known.curvature), not now.likelihood.concave)
+    )
+    pearson += (before.facts.pearson or 0) + 2 * now.dispersion * (
+        known.around(now.belief.mean).value - known.value
+    )
+    facts = replace(
+        before.facts,
+        observations=before.facts.observations + data.total_weight,
+        pearson=now.facts.pearson and pearson,
+    )
+    return replace(
+        before,
+        belief=Belief(expansion + known, before.belief.prior),
+        dispersion=now.dispersion,
+        facts=facts,
+    )

@@ -1,0 +1,111 @@
+"""Running a function of a block of rows over whatever the user passes."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from oddsmith.arrays import Array, Floats, namespace
+from oddsmith.designs import Dense, Explicit, Rows
+from oddsmith.designs.base import SMALL_CELLS
+from oddsmith.features.batch import Batch, Raw, Reader
+from oddsmith.features.encoder import MatrixEncoder
+from oddsmith.features.schema import Schema, announce
+from oddsmith.features.supply import Supply
+from oddsmith.features.terms import Surprises
+from oddsmith.sources.cluster import Partitions
+from oddsmith.sources.source import sum_blocks
+
+PerRow = Callable[[Rows], tuple[Array, ...]]
+"""From a block to arrays whose last axis is its rows."""
+
+
+class Model(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def centre(self) -> Floats: ...
+    @property
+    def bayesian(self) -> bool: ...
+
+
+def is_plain(model: Model, X: Any) -> bool:
+    """Whether `X` is a small array that needs no reading. One row must not pay for the general case."""
+    encoder = model.schema.encoder
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and 0 < X.size <= SMALL_CELLS
+        and X.dtype.kind == "f"
+        and isinstance(encoder, MatrixEncoder)
+        and X.shape[1] == encoder.width
+        and not model.schema.given
+    )
+
+
+def for_plain(model: Model, X: Floats, function: PerRow) -> tuple[Array, ...]:
+    with np.errstate(all="ignore"):
+        return tuple(
+            part.T for part in function(Rows(Explicit(Dense(X, model.centre[1:]).matrix())))
+        )
+
+
+def for_rows(
+    model: Model, supply: Supply, roles: Mapping[str, Any], function: PerRow, labelled: bool = False
+) -> tuple[Array, ...]:
+    """Arrays whose first axis is the rows, none dropped or reordered."""
+    reader, raws = model.schema.reading(supply, roles, labelled)
+    with telling_once() as heard:
+        # A lazy result is computed after this returns, so each partition speaks for itself.
+        work = functools.partial(
+            for_chunk,
+            model,
+            reader,
+            function,
+            announce if isinstance(raws, Partitions) else heard.append,
+        )
+        return supply.collect(raws.map(work), lambda: _for_no_rows(model, function))
+
+
+@contextmanager
+def telling_once() -> Iterator[list[Surprises]]:
+    heard: list[Surprises] = []
+    yield heard
+    announce(sum(heard, Surprises()))
+
+
+def for_chunk(
+    model: Model, reader: Reader, function: PerRow, tell: Callable[[Surprises], None], raw: Raw
+) -> tuple[Array, ...]:
+    batch = reader.for_prediction(raw)
+    rows = encoded(model, batch, tell)
+    if not len(rows):
+        return _for_no_rows(model, function)
+    profile, outputs = rows.design.profile, max(1, len(model.schema.target.names) - 1)
+    parts = sum_blocks(
+        lambda block: [function(block)],
+        profile.block_rows(outputs, profile.width * profile.dense),
+        rows,
+    )
+    return tuple(
+        namespace(column[0]).concat([part.T for part in column])
+        for column in zip(*parts, strict=True)
+    )
+
+
+def encoded(model: Model, batch: Batch, tell: Callable[[Surprises], None]) -> Rows:
+    surprises = Surprises()
+    rows = model.schema.rows(batch, surprises)
+    model.schema.refuse(surprises, model.bayesian)
+    tell(surprises)
+    return replace(rows, design=rows.design.centred(model.centre))
+
+
+def _for_no_rows(model: Model, function: PerRow) -> tuple[Array, ...]:
+    """Empty arrays of the right shapes, found by trying the average row."""
+    average = Rows(Explicit(np.eye(1, len(model.centre))), np.ones(1))
+    with np.errstate(all="ignore"):
+        return tuple(part.T[:0] for part in function(average))

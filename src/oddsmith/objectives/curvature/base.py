@@ -1,0 +1,105 @@
+"""What every form of curvature provides.
+
+Weights have shape (outputs, width). Softmax sees only the differences between its classes, so
+with several outputs everything here lives on the weights that sum to zero over the outputs.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.linalg import helmert
+
+from oddsmith.arrays import Array, Floats, Integers, namespace
+from oddsmith.designs import Design
+from oddsmith.designs.base import Profile
+from oddsmith.likelihoods import RowCurvature
+
+
+class IndefiniteError(ArithmeticError):
+    """The curvature is not positive in every free direction."""
+
+
+@functools.lru_cache(maxsize=8)
+def contrasts(outputs: int) -> Floats:
+    """Orthonormal rows that span the directions which the likelihood sees."""
+    return np.asarray(helmert(outputs)) if outputs > 1 else np.ones((1, 1))
+
+
+class Curvature(ABC):
+    """A sum over rows of Rᵢ ⊗ φᵢφᵢᵀ."""
+
+    exact: ClassVar[bool]
+
+    @classmethod
+    @abstractmethod
+    def gather(cls, design: Design, rows: RowCurvature, single: bool = False) -> Self: ...
+
+    @staticmethod
+    @abstractmethod
+    def cells(profile: Profile, outputs: int, n_rows: int) -> float:
+        """How many numbers it holds."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """That of the weights."""
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self: ...
+
+    @abstractmethod
+    def __mul__(self, factor: float) -> Self: ...
+
+    @abstractmethod
+    def times(self, vectors: Floats) -> Floats: ...
+
+    @abstractmethod
+    def widened(self, index: Integers, width: int, tail: int) -> Self:
+        """The same for a wider design, whose columns `index` are the present ones."""
+
+    @abstractmethod
+    def factor(self, precision: Floats) -> "Factor":
+        """Invert this plus diag(precision). An infinite precision holds that weight still."""
+
+    def anonymous(self) -> Self:
+        """An equal curvature from which no training row can be read."""
+        return self
+
+
+class Factor(ABC):
+    """A covariance S, which is usually the inverse of a curvature."""
+
+    @abstractmethod
+    def solve(self, vectors: Floats) -> Floats:
+        """S v for each v, of shape (..., outputs, width)."""
+
+    @abstractmethod
+    def log_determinant(self) -> float:
+        """−ln det S over the free directions."""
+
+    @abstractmethod
+    def variances(self) -> Floats:
+        """The diagonal of S."""
+
+    @abstractmethod
+    def draw(self, random: np.random.Generator, count: int) -> Floats:
+        """Draws from N(0, S), of shape (count, outputs, width)."""
+
+    @abstractmethod
+    def latent(self, design: Design, against: Array | None = None, single: bool = False) -> Array:
+        """The variance of each row's predictors, less their average under the weights `against`."""
+
+
+def less_average(own: Array, shared: Array, against: Array) -> Array:
+    """Var(aₖ − qᵀa) from each row's diag V and Vq."""
+    return own - 2 * shared + namespace(own).sum(shared * against, axis=0)
+
+
+def scattered(values: Floats, index: Integers, width: int, axis: int = -1) -> Floats:
+    """`values` at the places `index` of a longer axis, with zeros between."""
+    moved = np.moveaxis(values, axis, 0)
+    wide = np.zeros((width, *moved.shape[1:]))
+    wide[index] = moved
+    return np.ascontiguousarray(np.moveaxis(wide, 0, axis))

@@ -1,0 +1,107 @@
+"""Softmax curvature as (classes) ⊗ (features), inverted through two small eigenproblems."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from oddsmith.arrays import Array, Floats, Integers, beside, namespace, to_host
+from oddsmith.designs import Design
+from oddsmith.designs.base import Profile
+from oddsmith.likelihoods import RowCurvature
+from oddsmith.objectives.curvature.base import (
+    Curvature,
+    Factor,
+    IndefiniteError,
+    contrasts,
+    less_average,
+    scattered,
+)
+
+
+@dataclass
+class Kronecker(Curvature):
+    """`classes` is Σ Rᵢ and `features` is Σ tr(Rᵢ) φᵢφᵢᵀ. Their product counts Σ tr(Rᵢ) twice."""
+
+    classes: Floats
+    features: Floats
+    exact = False
+
+    @classmethod
+    def gather(cls, design: Design, rows: RowCurvature, single: bool = False) -> "Kronecker":
+        xp = namespace(rows.diagonal)
+        classes = sum(to_host((c * v) @ v.T) for c, v in rows.couplings)
+        np.fill_diagonal(classes, to_host(xp.sum(rows.diagonal, axis=1)))
+        return cls(classes, design.signed_gram(xp.sum(rows.diagonal, axis=0), single).matrix())
+
+    @staticmethod
+    def cells(profile: Profile, outputs: int, n_rows: int) -> float:
+        return profile.width**2 + outputs**2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.classes), len(self.features)
+
+    @property
+    def shares(self) -> Floats:
+        return np.asarray(self.classes / (np.trace(self.classes) or 1.0))
+
+    def __add__(self, other: "Kronecker") -> "Kronecker":
+        return Kronecker(self.classes + other.classes, self.features + other.features)
+
+    def __mul__(self, factor: float) -> "Kronecker":
+        return Kronecker(self.classes * factor, self.features * factor)
+
+    def times(self, vectors: Floats) -> Floats:
+        return self.shares @ vectors @ self.features
+
+    def widened(self, index: Integers, width: int, tail: int) -> "Kronecker":
+        features = scattered(scattered(self.features, index, width), index, width, 0)
+        return Kronecker(self.classes, features)
+
+    def factor(self, precision: Floats) -> "Eigenbases":
+        return Eigenbases(self, precision)
+
+
+class Eigenbases(Factor):
+    """S = (U ⊗ V) diag(spread) (U ⊗ V)ᵀ, where V makes features and prior diagonal together."""
+
+    def __init__(self, curvature: Kronecker, precision: Floats) -> None:
+        basis = contrasts(len(curvature.classes))
+        shares, rotation = np.linalg.eigh(basis @ curvature.shares @ basis.T)
+        free = np.flatnonzero(precision < np.inf)
+        features = curvature.features[np.ix_(free, free)] / len(shares)
+        both = features + np.diag(precision[free] + 1e-10 * features.diagonal())
+        units = both.diagonal() ** -0.5
+        try:
+            data, vectors = linalg.eigh(*(m * np.outer(units, units) for m in (features, both)))
+        except ValueError as error:
+            raise IndefiniteError from error
+        data, shares = np.clip(data, 0, 1), np.maximum(shares * len(shares), 1e-12)
+        self._classes = basis.T @ rotation
+        self._features = scattered(vectors * units[:, None], free, len(precision), 0)
+        self._spread = 1 / (np.outer(shares, data) + (1 - data))
+        self._log_volume = len(shares) * np.linalg.slogdet(both)[1]
+
+    def solve(self, vectors: Floats) -> Floats:
+        rotated = self._classes.T @ vectors @ self._features
+        return np.asarray(self._classes @ (rotated * self._spread) @ self._features.T)
+
+    def log_determinant(self) -> float:
+        return float(self._log_volume - np.log(self._spread).sum())
+
+    def variances(self) -> Floats:
+        return np.asarray(self._classes**2 @ self._spread @ (self._features**2).T)
+
+    def draw(self, random: np.random.Generator, count: int) -> Floats:
+        noise = random.standard_normal((count, *self._spread.shape)) * np.sqrt(self._spread)
+        return np.asarray(self._classes @ noise @ self._features.T)
+
+    def latent(self, design: Design, against: Array | None = None, single: bool = False) -> Array:
+        rotated = design.apply(self._features.T)
+        classes = beside(self._classes, rotated)
+        spread = beside(self._spread, rotated) @ rotated**2
+        own = classes**2 @ spread
+        if against is None:
+            return own
+        return less_average(own, classes @ ((classes.T @ against) * spread), against)

@@ -1,0 +1,111 @@
+"""Encoded rows, wherever they are, with what is known of them as a whole."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, namespace, to_host
+from oddsmith.designs import Rows
+from oddsmith.designs.base import Profile
+from oddsmith.likelihoods import RowCurvature
+from oddsmith.objectives.curvature import Diagonal
+from oddsmith.sources.source import Memory, Source, spread, sum_blocks, sweep
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Each column's weighted mean, and its sum of squares about that."""
+
+    weight: float
+    mean: Floats
+    scatter: Floats
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Moments | None":
+        """The sums are taken about the first row, so a distant origin costs no digits."""
+        if not len(rows):
+            return None
+        profile = rows.design.profile
+        origin = np.array(to_host(rows.design[:1].matrix())[0])
+        origin[0] = origin[profile.dense :] = 0
+        near = replace(rows, design=rows.design.centred(origin))
+        sums = sum_blocks(_column_sums, profile.block_rows(), near)
+        scatter = np.where(sums.scatter <= 1e-13 * sums.squares, 0, sums.scatter)
+        return cls(sums.sums[0, 0], origin + sums.means[0], scatter[0])
+
+    def __add__(self, other: "Moments") -> "Moments":
+        share, gap = other.weight / (self.weight + other.weight), other.mean - self.mean
+        scatter = self.scatter + other.scatter + gap**2 * self.weight * share
+        return Moments(self.weight + other.weight, self.mean + gap * share, scatter)
+
+    @property
+    def variance(self) -> Floats:
+        """Exactly zero for a constant column."""
+        variance = self.scatter / self.weight
+        return np.where(variance <= 1e-28 * self.mean**2, 0, variance)
+
+
+@dataclass
+class Dataset:
+    source: Source[Rows]
+    profile: Profile
+    n_rows: int
+    total_weight: float
+
+    def sweep(
+        self, function: Callable[[Rows], Any], result_cells: float = 0, outputs: int = 1
+    ) -> Any:
+        return sweep(self.source, function, self.profile.block_rows(outputs, result_cells))
+
+    @functools.cached_property
+    def moments(self) -> Moments:
+        moments: Moments = self.source.sum(Moments.of)
+        return moments
+
+    @property
+    def rough_moments(self) -> Moments:
+        """Those of a sample, if that saves anything. A rare column may seem constant."""
+        if "moments" in vars(self) or not self.source.in_memory or self.n_rows < 4000:
+            return self.moments
+        return self._sample_moments
+
+    @functools.cached_property
+    def _sample_moments(self) -> Moments:
+        moments: Moments = self.on_sample(1000, lambda sample: sample.moments)
+        return moments
+
+    def centred(self, centre: Floats) -> "Dataset":
+        def shift(rows: Rows) -> Rows:
+            return replace(rows, design=rows.design.centred(centre))
+
+        moved = replace(self, source=self.source.map(shift))
+        for name in vars(self).keys() & {"moments", "_sample_moments"}:
+            known = vars(self)[name]
+            vars(moved)[name] = replace(known, mean=known.mean - centre)
+        return moved
+
+    def on_sample(self, size: int, work: Callable[["Dataset"], Any]) -> Any:
+        """Run `work` on about `size` rows from all through the data, where those rows are."""
+        fraction, profile = size / self.n_rows, self.profile
+
+        def draw(rows: Rows) -> list[Rows]:
+            return [rows[spread(len(rows), fraction)]] if len(rows) else []
+
+        def finish(parts: list[Rows]) -> Any:
+            sample = Rows.join(parts)
+            weight = (
+                len(sample)
+                if sample.weight is None
+                else namespace(sample.weight).sum(sample.weight)
+            )
+            return work(Dataset(Memory(sample), profile, len(sample), float(weight)))
+
+        return self.source.sum(draw, finish)
+
+
+def _column_sums(rows: Rows) -> Diagonal:
+    ones = namespace(rows.target).ones_like(rows.target)
+    return Diagonal.gather(rows.design, RowCurvature(rows.weighted(ones)[None, :]))

@@ -1,0 +1,119 @@
+"""The summed loss of a dataset, expanded to second order in one read of the rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, beside, namespace, to_host, total
+from oddsmith.designs import Design, Rows
+from oddsmith.likelihoods import Likelihood, RowCurvature
+from oddsmith.objectives.curvature import Curvature
+from oddsmith.objectives.curvature.base import scattered
+from oddsmith.objectives.dataset import Dataset
+from oddsmith.sources.source import add
+
+
+@dataclass(slots=True)
+class Quadratic:
+    """A function of the weights, known by its expansion around `point`."""
+
+    point: Floats
+    value: float
+    gradient: Floats
+    curvature: Curvature | None = None
+
+    def around(self, point: Floats) -> "Quadratic":
+        assert self.curvature
+        step = point - self.point
+        change = self.curvature.times(step)
+        value = self.value + float(np.vdot(step, self.gradient + change / 2))
+        return Quadratic(point, value, self.gradient + change, self.curvature)
+
+    def __add__(self, other: "Quadratic") -> "Quadratic":
+        """The sum, around this one's point. It has a curvature if this one has."""
+        other = other.around(self.point)
+        curvature = self.curvature and add(self.curvature, other.curvature)
+        return Quadratic(
+            self.point, self.value + other.value, self.gradient + other.gradient, curvature
+        )
+
+    def __mul__(self, factor: float) -> "Quadratic":
+        curvature = self.curvature and self.curvature * factor
+        return Quadratic(self.point, self.value * factor, self.gradient * factor, curvature)
+
+    def widened(self, index: Integers, width: int, tail: int) -> "Quadratic":
+        point, gradient = (scattered(v, index, width) for v in (self.point, self.gradient))
+        curvature = self.curvature and self.curvature.widened(index, width, tail)
+        return Quadratic(point, self.value, gradient, curvature)
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Which curvature a sweep is to gather, and how carefully."""
+
+    form: type[Curvature]
+    expected: bool = False
+    single: bool = False
+    fraction: float = 1.0
+    variance: Floats | None = None  # each column's, roughly: a sketch looks for unusual rows
+
+    def __call__(self, design: Design, rows: RowCurvature) -> Curvature | None:
+        if self.fraction < 1:
+            picked, weight = self._sketch(design, rows)
+            if not len(picked):
+                return None
+            design, rows = design[picked], rows[picked] * beside(weight, rows.diagonal)
+        return self.form.gather(design, rows, self.single)
+
+    def _sketch(self, design: Design, rows: RowCurvature) -> tuple[Integers, Floats]:
+        """Rows drawn in proportion to their rough leverage, and weighted to make up for it.
+
+        A row with a rare column or an outlier is all but sure to be drawn, and so are the few
+        that carry the curvature when events are rare or the classes hardly overlap.
+        """
+        size = to_host(namespace(rows.diagonal).sum(rows.diagonal, axis=0))
+        chance = size * (self.fraction * len(size) / (size.sum() or 1.0))
+        if self.variance is not None:
+            whiten = 1 / (np.maximum(self.variance, 1e-100) * len(self.variance))
+            whiten[0] = 0
+            chance *= np.maximum(to_host(design.apply(whiten[None], squared=True))[0], 1)
+        np.minimum(chance, 1, out=chance)
+        marks = np.cumsum(chance)
+        picked = np.searchsorted(marks, np.arange(0.5, marks[-1] if marks[-1] > 0 else 0))
+        return picked, 1 / chance[picked]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Σ weight · loss / dispersion."""
+
+    data: Dataset
+    likelihood: Likelihood
+    dispersion: float = 1.0
+    track_pearson: bool = False
+
+    def expand(self, point: Floats, gather: Gather | None = None) -> tuple[Quadratic, float]:
+        """The expansion around `point`, and Pearson's statistic there if it is tracked."""
+        likelihood, track_pearson = self.likelihood, self.track_pearson
+
+        def block(rows: Rows) -> tuple[Any, ...]:
+            a = rows.predictor(point)
+            loss, slope, curvature = likelihood.terms(a, rows.target)
+            return (
+                total(loss, rows.weight),
+                rows.design.adjoint(rows.weighted(slope)),
+                gather
+                and gather(
+                    rows.design,
+                    rows.weighted(likelihood.information(a) if gather.expected else curvature()),
+                ),
+                likelihood.pearson(a, slope, rows.weight) if track_pearson else 0.0,
+            )
+
+        data, cells = self.data, 0.0
+        if gather:
+            cells = gather.form.cells(data.profile, len(point), 0) / gather.fraction
+        value, gradient, curvature, pearson = data.sweep(block, cells, len(point))
+        expansion = Quadratic(point, value, gradient, curvature)
+        return expansion if self.dispersion == 1 else expansion * (1 / self.dispersion), pearson

@@ -1,0 +1,135 @@
+"""The one loop. Each method supplies a direction and says when it is near enough."""
+
+import enum
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.objectives import Evaluation, Gather, Objective, Quadratic
+from oddsmith.objectives.curvature import Curvature, IndefiniteError
+
+Watch = Callable[[int, Floats, float], None]
+"""Is shown each step's number, direction and gain. It ends the search by raising."""
+
+
+class Status(enum.Enum):
+    CONVERGED = "it converged"
+    STEP_LIMIT = "it reached the step limit"
+    NO_DESCENT = "no step lowered the objective"
+
+
+class StartError(ArithmeticError):
+    """The objective is not finite where the search was to start."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """On convergence `point` is one `step` past `last`, and `value` is as predicted for it."""
+
+    point: Floats
+    value: float
+    status: Status
+    history: tuple[float, ...]
+    last: Evaluation
+    step: Floats
+    curvature: Curvature | None  # the latest that was gathered
+    rate: float  # how the gain was shrinking from step to step
+
+    @property
+    def converged(self) -> bool:
+        return self.status is Status.CONVERGED
+
+    @property
+    def evidence(self) -> Quadratic:
+        known = self.last.evidence
+        return Quadratic(known.point, known.value, known.gradient, self.curvature)
+
+
+class Method(ABC):
+    """`gather` is the curvature that the method wants with the next evaluation."""
+
+    gather: Gather | None
+    rate = 0.95
+    curvature: Curvature | None = None  # known from the start
+
+    @abstractmethod
+    def direction(self, objective: Objective, here: Evaluation) -> Floats: ...
+
+    @abstractmethod
+    def settled(self, gain: float, tolerance: float) -> bool:
+        """Whether a last step that promises `gain` ends within `tolerance` of the optimum."""
+
+    @abstractmethod
+    def recover(self) -> bool:
+        """Ask for a safer curvature after a failure, if there is one."""
+
+
+def minimise(
+    objective: Objective,
+    start: Floats,
+    method: Method,
+    tolerance: float,
+    max_steps: int,
+    watch: Watch | None = None,
+) -> Result:
+    """The gain is half the squared Newton decrement, so stopping does not depend on units."""
+    here = objective.evaluate(start, method.gather)
+    if not _is_finite(here):
+        raise StartError
+    history, curvature, step = [here.value], method.curvature, np.zeros_like(start)
+
+    def result(status: Status, point: Floats) -> Result:
+        return Result(
+            point, history[-1], status, tuple(history), here, step, curvature, method.rate
+        )
+
+    while True:
+        curvature = here.evidence.curvature or curvature
+        try:
+            step = method.direction(objective, here)
+            gain = -float(np.vdot(here.gradient, step)) / 2
+        except IndefiniteError:
+            gain = math.nan
+        if watch:
+            watch(len(history), step, gain)
+        if gain > -tolerance and method.settled(abs(gain), tolerance):
+            history.append(here.value - abs(gain))
+            return result(Status.CONVERGED, here.point + step)
+        if len(history) > max_steps:
+            return result(Status.STEP_LIMIT, here.point)
+        if gain > 0 and (there := search(objective, here, step, gain, method.gather)):
+            here = there
+            history.append(here.value)
+        elif method.recover():
+            here = objective.evaluate(here.point, method.gather)
+        elif 0 < gain < 1e-6:  # rounding in the loss hides so small a gain
+            return result(Status.CONVERGED, here.point)
+        else:
+            return result(Status.NO_DESCENT, here.point)
+
+
+def search(
+    objective: Objective, here: Evaluation, step: Floats, gain: float, gather: Gather | None
+) -> Evaluation | None:
+    """Backtrack on the true objective until Armijo's condition holds, to within rounding."""
+    length, rounding = 1.0, 1e-14 * abs(here.value)
+    for _ in range(60):
+        there = objective.evaluate(here.point + length * step, gather)
+        rise, promised = there.value - here.value, 2 * gain * length
+        if not _is_finite(there):
+            length *= 0.3 if length > 0.01 else 0.03
+        elif rise <= rounding - 1e-4 * promised:
+            return there
+        elif promised < rounding:
+            break
+        else:
+            length *= min(0.5, max(0.1, promised / (2 * (rise + promised))))
+    return None
+
+
+def _is_finite(evaluation: Evaluation) -> bool:
+    return math.isfinite(evaluation.value + evaluation.gradient.sum())

@@ -1,0 +1,33 @@
+"""Damped Newton, which is iteratively reweighted least squares."""
+
+import math
+from dataclasses import replace
+
+from oddsmith.arrays import Floats
+from oddsmith.objectives import Evaluation, Gather, Objective
+from oddsmith.solvers.descent import Method
+
+
+class Newton(Method):
+    """Where the observed curvature fails, one step of Fisher scoring takes its place."""
+
+    gather: Gather
+
+    def __init__(self, gather: Gather) -> None:
+        self.gather = self._usual = gather
+        self._was_safe = False
+        self._last_gain = math.inf
+
+    def direction(self, objective: Objective, here: Evaluation) -> Floats:
+        assert here.evidence.curvature
+        self._was_safe, self.gather = self.gather.expected, self._usual
+        return -objective.factor(here.evidence.curvature).solve(here.gradient)
+
+    def settled(self, gain: float, tolerance: float) -> bool:
+        at_rounding = self._last_gain < gain < 1e-7
+        self._last_gain = gain
+        return gain <= tolerance or at_rounding
+
+    def recover(self) -> bool:
+        self.gather = replace(self._usual, expected=True)
+        return not self._was_safe

@@ -1,0 +1,199 @@
+"""The tuned path: choosing a start, a curvature and a method from the shape of the problem."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.designs import Arrow
+from oddsmith.designs.base import Profile
+from oddsmith.likelihoods import Likelihood
+from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty
+from oddsmith.objectives.curvature import Curvature, Diagonal, Full, Kronecker, LowRank
+from oddsmith.solvers.descent import Method, Result, StartError, Watch, minimise
+from oddsmith.solvers.gradient import GradientDescent
+from oddsmith.solvers.newton import Newton
+from oddsmith.solvers.quasi_newton import QuasiNewton, Rung
+from oddsmith.sources.threads import claim_threads
+
+LOOSE, TIGHT = 1e-3, 1e-13
+"""Default tolerances on the summed objective, for large problems and for small ones."""
+
+
+@dataclass
+class Plan:
+    """How to minimise objectives of one shape. `form` is the best curvature that may be formed.
+
+    Costs are rough nanoseconds of one core. Only their ratios matter.
+    """
+
+    profile: Profile
+    n_rows: int
+    in_memory: bool
+    outputs: int
+    form: type[Curvature]
+    concave: bool = True
+    solver: str = "auto"
+    max_steps: int | None = None
+    watch: Watch | None = None
+    variance: Floats | None = None  # of each column, once a sample has shown it
+
+    @functools.cached_property
+    def pass_cost(self) -> float:
+        row = 20 * self.outputs + 0.6 * self.profile.dense * (1 + self.outputs / 6)
+        row += 2 * self.profile.sparse * self.outputs
+        return (4e4 + self.n_rows * row) * (1 if self.in_memory else 8)
+
+    def cost(self, form: type[Curvature], fraction: float = 1.0) -> float:
+        """That of gathering and inverting a curvature, in passes."""
+        (width, dense, sparse, tail, _), outputs = self.profile, self.outputs
+        gram = self.n_rows * fraction * (dense * (dense / 70 + 0.5) + sparse * (sparse / 2 + dense))
+        if form is Diagonal:
+            return 1.0
+        if form is LowRank:
+            work = self.n_rows * width * (3 + self.n_rows / 35)
+        elif form is Kronecker:
+            work = gram + self.n_rows * fraction * outputs**2 / 20 + (width**3 + outputs**3) / 2
+        else:
+            size = (outputs - 1) * width or width - tail
+            work = max(1, outputs * (outputs - 1) / 2) * (2e4 + gram)
+            work += size**2 * (size / 60 + 10 + tail / 20)
+        return work / self.pass_cost
+
+    def tolerance(self, wants_curvature: bool) -> float:
+        """A problem is small if converging fully costs too little to be worth saving."""
+        if not self.form.exact:
+            return LOOSE
+        cost = self.pass_cost / (1 if self.in_memory else 8)
+        return TIGHT if cost < (1e7 if wants_curvature else 1e6) else LOOSE
+
+    def ladder(self) -> list[Rung]:
+        """Curvatures from the cheapest that is worth having to the best."""
+
+        def rung(form: type[Curvature], fraction: float = 1.0, single: bool = True) -> Rung:
+            gather = Gather(form, not self.concave, single, fraction, self.variance)
+            return Rung(gather, self.cost(form, fraction))
+
+        def fraction(form: type[Curvature], weights: int) -> float:
+            """A sketch of m rows cuts the gap about m / weights times in each step."""
+            least = 10 * weights / self.n_rows
+            wanted = max(least, min(0.3 / self.cost(form), 300 * least))
+            return wanted if wanted < 0.5 and self.variance is not None else 1.0
+
+        width, rungs = self.profile.width, []
+        if self.form is Kronecker or (
+            self.form is Full and self.outputs > 1 and self.cost(Full) > 3
+        ):
+            rungs += [rung(Kronecker, fraction(Kronecker, width))] * 2
+        if self.form is Full:
+            first = fraction(Full, width * self.outputs)
+            rungs += [rung(Full, share) for share in (first, 3 * first) if share < 0.5] + [
+                rung(Full)
+            ]
+        if self.form.exact:
+            rungs.append(rung(self.form, single=False))
+        if not rungs or rungs[0].cost > 15:
+            rungs[:0] = [rung(Diagonal)] * 2
+        return rungs
+
+    def _takes_newton(self, tolerance: float) -> bool:
+        if self.solver != "auto":
+            return self.solver == "newton"
+        cheap = self.cost(self.form) < (3 if tolerance < 1e-6 else 0.5)
+        return self.form.exact and cheap
+
+    def method(self, objective: Objective, tolerance: float, after: Result | None) -> Method:
+        if self.solver == "gradient":
+            return GradientDescent(Gather(self.form, not self.concave), tolerance)
+        if self._takes_newton(tolerance):
+            return Newton(Gather(self.form))
+        ladder = self.ladder()
+        if objective.penalty.earlier:  # its curvature can be added only to one of its own form
+            ladder = [rung for rung in ladder if rung.gather.form is self.form]
+        return QuasiNewton(ladder, after)
+
+    def minimise(
+        self, objective: Objective, start: Floats, tolerance: float, after: Result | None = None
+    ) -> Result:
+        if self.pass_cost * (1 + self.cost(self.form)) > 3e5:
+            claim_threads()
+        steps = self.max_steps or (100_000 if self.solver == "gradient" else 2000)
+        method = self.method(objective, tolerance, after)
+        return minimise(objective, start, method, tolerance, steps, self.watch)
+
+    def finish(self, objective: Objective, result: Result, tolerance: float) -> Result:
+        """End with the curvature at the optimum, and the last Newton step that it gives."""
+        if self._takes_newton(tolerance) and result.last.evidence.curvature:
+            return result
+        gather = Gather(
+            self.form, single=tolerance >= LOOSE and self._well_conditioned(objective, result)
+        )
+        if not (self.form.exact and result.converged):
+            last = objective.evaluate(result.point, replace(gather, expected=not self.concave))
+            return replace(result, last=last, curvature=last.evidence.curvature)
+        final = minimise(objective, result.point, Newton(gather), tolerance, 50)
+        return replace(final, history=result.history[:-1] + final.history)
+
+    def _well_conditioned(self, objective: Objective, result: Result) -> bool:
+        """float32 products, summed in float64, err by about 1e-8 times the variance inflation."""
+        if not result.converged or self.profile.sparse or self.cost(self.form) < 1:
+            return False
+        if isinstance(curvature := result.curvature, Kronecker):
+            curvature = Full(Arrow.of(curvature.features / self.outputs))
+        if not isinstance(curvature, Full):
+            return False
+        scatter = curvature.matrix.diagonal().reshape(-1, self.profile.width).mean(axis=0)
+        return bool((objective.factor(curvature).variances() * scatter).max() < 100)
+
+    def warm_start(self, objective: Objective, start: Floats) -> Floats:
+        """Solve the problem roughly on a sample, where passes are cheap, and note its variances."""
+        if self.solver != "auto" or objective.penalty.earlier or self.pass_cost < 1e6:
+            return start
+        size = min(self.n_rows // 32, 300 * start.size, 2**22 // self.profile.dense)
+        size = max(size, 8 * start.size, 2000)
+        data, loss = objective.loss.data, objective.loss
+        if 5 * size <= self.n_rows:
+            rehearsal = _Rehearsal(
+                replace(self, watch=None),
+                loss.likelihood,
+                loss.dispersion,
+                objective.penalty,
+                start,
+            )
+            start, variance = data.on_sample(size, rehearsal)
+        elif self.in_memory and not self.profile.sparse:
+            variance = data.rough_moments.variance
+        else:
+            return start
+        self.variance = None if self.profile.sparse else variance
+        return start
+
+
+@dataclass
+class _Rehearsal:
+    """The problem on a sample. It holds no rows, for on a cluster it travels to a worker."""
+
+    plan: Plan
+    likelihood: Likelihood
+    dispersion: float
+    penalty: Penalty
+    start: Floats
+
+    def __call__(self, sample: Dataset) -> tuple[Floats, Floats]:
+        variance = sample.moments.variance
+        # A prior worth a few rows gives the sample an optimum even if it is separated.
+        row = sample.total_weight / sample.n_rows
+        information = self.likelihood.information(self.start[:, :1]).diagonal.mean()
+        ridge = np.where(variance > 0, variance, 1) * 4 * row * information / self.dispersion
+        ridge[0] = 0
+        objective = Objective(
+            Loss(sample, self.likelihood, self.dispersion),
+            Penalty(self.penalty.mean, self.penalty.precision + ridge),
+        )
+        plan = replace(self.plan, n_rows=sample.n_rows, in_memory=True, max_steps=15)
+        plan.variance = None if plan.profile.sparse else variance
+        try:
+            return plan.minimise(objective, self.start, row * self.start.size / 20).point, variance
+        except StartError:
+            return self.start, variance

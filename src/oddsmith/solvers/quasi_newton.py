@@ -1,0 +1,106 @@
+"""L-BFGS on the exact gradient, preconditioned by as little curvature as will do."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.objectives import Evaluation, Gather, Objective
+from oddsmith.objectives.curvature import Factor
+from oddsmith.solvers.descent import Method, Result
+
+
+class Rung(NamedTuple):
+    """A curvature, and what it costs in passes over the rows."""
+
+    gather: Gather
+    cost: float
+
+
+class QuasiNewton(Method):
+    """It climbs a `ladder` of dearer curvatures while progress is too slow to do without.
+
+    It waits until it has spent about as much as the next rung costs, so that it never pays much
+    more than the best choice in hindsight. The top rung is taken again as often as it helps.
+    """
+
+    def __init__(self, ladder: Sequence[Rung], after: Result | None = None) -> None:
+        """`after` is the result for a similar objective, whose curvature serves again."""
+        self._ladder, self._rung = ladder, 0
+        self.gather = ladder[0].gather
+        if after and after.curvature:
+            self.gather, self.curvature, self.rate = None, after.curvature, after.rate
+            forms = [rung.gather.form for rung in ladder]
+            self._rung = forms.index(type(after.curvature)) if type(after.curvature) in forms else 0
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
+        self._factor: Factor | None = None
+        self._before: Evaluation | None = None
+        self._gains: list[float] = []  # since the curvature was gathered
+
+    def direction(self, objective: Objective, here: Evaluation) -> Floats:
+        if (before := self._before) and before.point is not here.point:
+            step, turn = here.point - before.point, here.gradient - before.gradient
+            if (bend := float(np.vdot(step, turn))) > 0:
+                self._pairs.append((step, turn, bend))
+        self._before, self.gather = here, None
+        known, self.curvature = self.curvature, None
+        if curvature := here.evidence.curvature or known:
+            self._gains.clear()
+            if curvature.exact:
+                self._pairs.clear()
+            self._factor = objective.factor(curvature)
+        if self._factor is None:
+            return np.full_like(here.point, np.nan)
+        return -self._two_loop(here.gradient, self._factor)
+
+    def _two_loop(self, gradient: Floats, factor: Factor) -> Floats:
+        vector, shares = gradient.copy(), []
+        for step, turn, bend in reversed(self._pairs):
+            shares.append(np.vdot(step, vector) / bend)
+            vector -= shares[-1] * turn
+        vector = factor.solve(vector)
+        if self._pairs:
+            _, turn, bend = self._pairs[-1]
+            vector *= bend / np.vdot(turn, factor.solve(turn))
+        for (step, turn, bend), share in zip(self._pairs, reversed(shares), strict=True):
+            vector += (share - np.vdot(turn, vector) / bend) * step
+        return vector
+
+    def settled(self, gain: float, tolerance: float) -> bool:
+        """Gains shrink geometrically, so what is left after this step is the series' tail."""
+        self._gains.append(gain)
+        self.rate = rate = self._rate()
+        if gain * min(4 * rate / (1 - rate), 100) <= tolerance and gain <= 30 * tolerance:
+            return True
+        following = self._ladder[min(self._rung + 1, len(self._ladder) - 1)]
+        wait = max(
+            2, following.cost / 2, 0 if following.gather.form.exact else 2 ** (self._rung + 1)
+        )
+        steps_left = math.log(tolerance / gain) / math.log(rate) if rate > 0 else 0
+        if len(self._gains) >= wait and steps_left > following.cost + 2:
+            self._climb()
+        return False
+
+    def _rate(self) -> float:
+        """The worse of the last step's contraction and the last five's."""
+        gains = self._gains[-6:]
+        if len(gains) < 2 or min(gains[:-1]) == 0:
+            return self.rate
+        return min(
+            0.98, max(gains[-1] / gains[-2], (gains[-1] / gains[0]) ** (1 / (len(gains) - 1)))
+        )
+
+    def _climb(self) -> None:
+        self._rung += 1
+        self.gather = self._ladder[min(self._rung, len(self._ladder) - 1)].gather
+
+    def recover(self) -> bool:
+        tried_all = (
+            self._rung >= len(self._ladder) - 1 and len(self._gains) <= 1 and not self._pairs
+        )
+        self._pairs.clear()
+        self._climb()
+        return not tried_all
