@@ -183,6 +183,12 @@ class BaseRegression(Supervised):
         return self.posterior_.weights[:, 0].copy()
 
     @property
+    def prior_precision_(self) -> Floats:
+        """The prior's precision for each column of `coef_`, given or learnt, in the data's units."""
+        listed = self.posterior_.listed
+        return np.asarray(self.model_.belief.prior.precision[listed[listed > 0]])
+
+    @property
     def aliased_(self) -> list[str]:
         """The columns that were dropped because earlier ones determine them."""
         return [self.model_.schema.layout.names[j] for j in self.model_.facts.aliased]

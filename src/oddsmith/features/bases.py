@@ -47,7 +47,7 @@ def _numbers(name: str, value: Any) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Polynomial(Basis):
-    """Powers 0, 1, … of (x − origin) / scale, mixed to be orthonormal over the distinct values."""
+    """Powers 0, 1, … of (x − origin) / scale, mixed to be orthonormal, as R's `poly` is."""
 
     origin: float
     scale: float
@@ -61,8 +61,12 @@ class Polynomial(Basis):
             )
         origin, scale = float(points.mean()), float(points.std())
         upper = np.linalg.qr(np.vander((points[:, 0] - origin) / scale, degree + 1, True), mode="r")
-        mix = np.linalg.inv(upper * np.sign(upper.diagonal())[:, None]) * np.sqrt(len(points))
-        return cls(origin, scale, mix[:, 1:])
+        return cls(origin, scale, np.linalg.inv(upper * np.sign(upper.diagonal())[:, None])[:, 1:])
+
+    def orthonormal(self, gram: Floats) -> "Polynomial":
+        """Over all rows, given their products of a constant and the present functions."""
+        mix = np.column_stack([np.eye(len(self.mix))[0], self.mix])
+        return Polynomial(self.origin, self.scale, (mix @ np.linalg.inv(np.linalg.cholesky(gram)).T)[:, 1:])
 
     @property
     def size(self) -> int:

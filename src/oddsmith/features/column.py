@@ -24,11 +24,12 @@ def spell(value: object) -> str:
     """A level's name. 1, 1.0 and "1" have the same one."""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
-    return str(value)
+    name = str(value)
+    return name[:-2] if name.endswith(".0") and re.fullmatch(r"-?(0|[1-9]\d*)\.0", name) else name
 
 
 def respell(name: str) -> str:
-    """A second try for a name that matches no level: "1.0" as "1", and "TRUE" as "True"."""
+    """A second try for a name that matches no level: "2.50" as "2.5", and "TRUE" as "True"."""
     if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", name):
         return spell(float(name))
     return name.capitalize() if name.lower() in ("true", "false") else name

@@ -48,6 +48,8 @@ class Variable:
     @property
     def name(self) -> str:
         inside = ", ".join(value.name for value in self.inputs)
+        if self.function == "poly":
+            inside += f", {dict(self.options).get('degree', 2)}"
         return inside if self.function in (None, "C") else f"{self.function}({inside})"
 
 

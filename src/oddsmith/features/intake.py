@@ -93,7 +93,7 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
         notify(f"{words} alone predicts every target. Check that it is known before the outcome.")
 
     encoder = (
-        recipe.encoder(looks, target.n_rows * batches.in_memory)
+        recipe.encoder(batches, looks, target.n_rows)
         if recipe
         else MatrixEncoder(looks[0])
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.errors import InputError, TooLargeError, listed, suggestion
 from oddsmith.features import leaks
-from oddsmith.features.bases import BASES
+from oddsmith.features.bases import BASES, Polynomial
 from oddsmith.features.batch import Batch
 from oddsmith.features.column import in_order, respell, spell
 from oddsmith.features.encoder import TableEncoder
@@ -86,12 +86,16 @@ class TableRecipe:
         )
         return replace(self, formula=replace(self.formula, terms=terms))
 
-    def encoder(self, looks: Any, n_rows: int) -> TableEncoder:
+    def encoder(self, batches: Source[Batch], looks: Any, n_rows: int) -> TableEncoder:
         columns, sums, points, _ = looks
         used = {name: columns[name] for name in self.formula.columns}
         if empty := [name for name, column in used.items() if not column.kind]:
             raise InputError(f"Column {listed(empty)} has no values.")
         parts = {v: self._part(v, used, sums, points) for v in self.formula.variables}
+        for variable, part in parts.items():
+            if isinstance(part, Numeric) and isinstance(part.basis, Polynomial):
+                gram = batches.sum(functools.partial(_products, part))
+                parts[variable] = replace(part, basis=part.basis.orthonormal(gram))
         terms, seen, has_constant = [], {frozenset[Variable]()}, self.formula.has_intercept
         for product in self.formula.terms:
             # R's rule: a factor loses its reference if the term without it is in the model.
@@ -115,7 +119,7 @@ class TableRecipe:
             )
         made = sum(term.slots for term in terms if len(term.parts) > 1 or term.slots > 1)
         require_memory(
-            made * n_rows, "The formula's columns", "Use fewer terms, or fit from a file."
+            made * n_rows * batches.in_memory, "The formula's columns", "Use fewer terms, or fit from a file."
         )
         kinds = {name: column.kind for name, column in used.items()}
         gappy = frozenset(name for name, column in used.items() if column.gaps)
@@ -148,6 +152,11 @@ def _look_closer(
     return leaks.count_distinct(batch, counts), leaks.target_spans(
         batch, tells, as_labels, slice(None)
     )
+
+
+def _products(part: Numeric, batch: Batch) -> Any:
+    columns = np.array([np.ones(len(batch)), *part.values(batch.features, frozenset(part.columns))])
+    return (columns if batch.weight is None else columns * batch.weight) @ columns.T
 
 
 def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:

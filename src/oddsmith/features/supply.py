@@ -85,13 +85,10 @@ class Files(Supply):
     """A path, a glob, or a table that the caller has opened."""
 
     def _columns(self) -> list[str]:
-        from oddsmith.sources.files import open_table
+        from oddsmith.sources.files import column_names
 
         self._cleanup = contextlib.ExitStack()
-        if not isinstance(self.X, str | os.PathLike):
-            return list(self.X.names)
-        with open_table(self.X, columns=()) as header:
-            return list(header.names)
+        return column_names(self.X) if isinstance(self.X, str | os.PathLike) else list(self.X.names)
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
@@ -101,10 +98,9 @@ class Files(Supply):
     ) -> Source[Raw]:
         from oddsmith.sources.files import open_table
 
-        table = self.X
+        table, needed = self.X, needed or (self.columns or [])[:1]
         if isinstance(table, str | os.PathLike):
             table = self._cleanup.enter_context(open_table(table, columns=needed, kinds=kinds))
-        needed = needed or table.names[:1]
         if table.n_rows * len(needed) <= 4 * STREAM_CELLS:
             return Memory(Raw(table.read(needed), given))
         rows = max(1024, STREAM_CELLS // len(needed))

@@ -72,12 +72,14 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
         n_groups=len(problem.intake.groups or ()),
         aliased=problem.aliased,
     )
+    if kind == "estimate" and problem.dispersion and problem.observations <= free:
+        kind = "mode"
+        notify(
+            "The rows, or their summed weights, do not outnumber the coefficients, so there is no "
+            "dispersion and there are no standard errors. Give `dispersion`, a prior, or "
+            "weights='precision'."
+        )
     if kind == "estimate":
-        if problem.dispersion and problem.observations <= free:
-            raise InputError(
-                "There are as many weights as rows, so the dispersion cannot be estimated. "
-                "Give `dispersion`, or use a prior."
-            )
         default = (
             "cluster" if facts.n_groups else "HC1" if options.weights == "sampling" else "observed"
         )
@@ -129,7 +131,9 @@ def _loss_at(belief: Belief, kind: str, mode: Mode) -> float:
 def _mode(problem: Problem) -> Mode:
     options, plan, objective = problem.options, problem.plan, problem.objective
     wants_curvature = options.posterior not in ("mode", "diagonal")
-    tolerance = options.tol or plan.tolerance(wants_curvature)
+    # Tiny weights make a small objective, but no easier a problem.
+    row = min(1.0, problem.data.total_weight / problem.data.n_rows)
+    tolerance = options.tol or plan.tolerance(wants_curvature) * row
     if options.prior is None:
         free = objective.penalty.precision < np.inf
         plan.watch = SeparationWatch(

@@ -140,10 +140,10 @@ def pose(intake: Intake, likelihood: Likelihood, options: Options) -> Problem:
     loss, dispersion = Loss(data, likelihood, options.dispersion or 1.0), None
     if options.dispersion is None:
         first = _null_dispersion(intake, likelihood) * data.total_weight / observations
-        loss, dispersion = (
-            Loss(data, likelihood, first, True),
-            Dispersion(observations, 1e-20 * first),
-        )
+        # With about as many weights as rows, an exact fit is no evidence that there is no noise.
+        least = 1e-6 if 2 * layout.width > observations else 1e-13
+        loss = Loss(data, likelihood, first, track_pearson=True)
+        dispersion = Dispersion(observations, first * (least if options.bayesian else 1e-22))
     plan = plan_for(data, likelihood, options, choose_form(data, likelihood, options, penalty))
     objective = Objective(loss, penalty)
     return Problem(

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oddsmith.sources.files.atomic import atomic_write
-    from oddsmith.sources.files.opening import open_table
+    from oddsmith.sources.files.opening import column_names, open_table
     from oddsmith.sources.files.table import FileTable, Kind
     from oddsmith.sources.files.writing import write_table
 
-__all__ = ["FileTable", "Kind", "atomic_write", "open_table", "write_table"]
+__all__ = ["FileTable", "Kind", "atomic_write", "column_names", "open_table", "write_table"]
 
 _MODULES = {
     "FileTable": "table",
     "Kind": "table",
     "atomic_write": "atomic",
+    "column_names": "opening",
     "open_table": "opening",
     "write_table": "writing",
 }

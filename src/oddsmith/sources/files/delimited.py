@@ -44,6 +44,7 @@ class DelimitedSheet:
         at = layout.find_header([cells for _, _, cells in records], path)
         _, self._lines_above, header = records[at]
         self.header = [unicodedata.normalize("NFC", name) for name in header]
+        self.filled = {i for _, _, cells in records[at:] for i, cell in enumerate(cells) if cell}
 
         # A row may lack the header's empty last cells, or end in separators as most rows do.
         self._fewest = max(index for index, name in enumerate(header, 1) if name)

@@ -66,6 +66,18 @@ def open_table(
         return FileTable(given, names, n_rows, readable, scan, cleanup.pop_all())
 
 
+def column_names(path: str | os.PathLike[str]) -> list[str]:
+    """The names that `open_table` would find. A CSV is not parsed for them."""
+    paths = _find(os.fspath(path))
+    if not _all_parquet(paths):
+        from oddsmith.sources.files.sheets import delimited_names
+
+        if names := delimited_names(paths[0]):
+            return names
+    with open_table(path, columns=()) as table:
+        return table.names
+
+
 def _check_choices(what: str, values: Collection[str | None], literal: object) -> None:
     for value in values:
         if value is not None and value not in get_args(literal):

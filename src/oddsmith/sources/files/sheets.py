@@ -115,6 +115,16 @@ class _Survey:
         return forms
 
 
+def delimited_names(path: Path) -> list[str] | None:
+    """From the first lines alone, where a column with neither a name nor a value is no column."""
+    if _is_workbook(path):
+        return None
+    from oddsmith.sources.files.delimited import DelimitedSheet
+
+    sheet = DelimitedSheet(path, path.parent)
+    return [name for index, name in enumerate(_named(sheet.header)) if index in sheet.filled]
+
+
 def _is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
