@@ -1,0 +1,82 @@
+"""A fitted estimator's plug-in prediction, in any algebra."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from oddsmith.errors import InputError
+from oddsmith.estimators.base import Supervised
+from oddsmith.export.algebra import Algebra, Symbol
+from oddsmith.export.functions import bounded_exp, inverse_link
+from oddsmith.export.predictor import Predictor
+from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Logistic, Softmax
+from oddsmith.models.discriminant import Discriminant
+from oddsmith.models.regression import Regression
+
+
+class Prediction:
+    """`position` is that of the class that is asked about. It is `None` for a mean, and for
+    softmax without a label, which is about `every_class`."""
+
+    def __init__(
+        self, estimator: Any, algebra: Algebra, label: Any, roles: Mapping[str, str | None]
+    ) -> None:
+        if not isinstance(estimator, Supervised):
+            raise InputError(
+                "Only oddsmith's regressions and discriminants can be exported, not a "
+                f"{type(estimator).__name__}. A formula can take the place of a pipeline's steps."
+            )
+        self.model: Regression | Discriminant = estimator.model_
+        self.algebra, self.target = algebra, self.model.schema.target
+        self.likelihood = _clean_likelihood(self.model)
+        if label is not None and self.target.classes is None:
+            raise InputError("This model's target is a number, so `label` does not apply.")
+        softmax = isinstance(self.likelihood, Softmax)
+        if (softmax or isinstance(self.model, Discriminant)) and any(roles.values()):
+            raise InputError("Softmax and the discriminants take no offset or exposure.")
+        self.every_class = softmax and label is None
+        event = None if softmax else self.target.event
+        self.position = event if label is None else self.target.position(label)
+        self.predictor = Predictor(self.model, algebra, roles)
+
+    @property
+    def quantity(self) -> str:
+        return "mean" if self.target.classes is None else "probability"
+
+    @property
+    def notice(self) -> str:
+        """It goes into comments, so it holds none of the user's text."""
+        return f"oddsmith: the plug-in {self.quantity}, not averaged over the posterior"
+
+    def value(self, position: int | None) -> Symbol:
+        """The probability of the class at `position`, or the mean."""
+        likelihood, weights = self.likelihood, self.model.weights
+        if isinstance(likelihood, Softmax):
+            assert position is not None
+            # pₖ = 1 / Σ exp(aⱼ − aₖ) needs no maximum, and takes each difference in the weights.
+            rivals = np.delete(weights - weights[position], position, axis=0)
+            odds = [bounded_exp(self.predictor(rival[None])) for rival in rivals]
+            return self.checked(1 / (self.algebra.total(odds) + 1))
+        a = self.predictor(weights)
+        if position == 0 and isinstance(likelihood, Binomial) and likelihood.link.symmetric:
+            a, position = -a, 1  # 1 − p would lose a rare event's digits
+        mean, invalid = inverse_link(likelihood, a)
+        return self.checked(1 - mean if position == 0 else mean, *invalid)
+
+    def checked(self, value: Symbol, *invalid: Symbol) -> Symbol:
+        refusals = [*self.predictor.refusals, *invalid]
+        return self.algebra.unless(refusals, value) if refusals else value
+
+
+def _clean_likelihood(model: Regression | Discriminant) -> Likelihood:
+    """Probabilities are about the true label, so label noise plays no part."""
+    if isinstance(model, Regression):
+        likelihood = model.likelihood
+        return likelihood.clean if isinstance(likelihood, LabelNoise) else likelihood
+    if model.covariance != "shared":
+        raise InputError(
+            f"With covariance={model.covariance!r} the classifier is not linear, so it cannot be "
+            "exported. Fit with covariance='shared'."
+        )
+    return Logistic() if len(model.weights) == 1 else Softmax(len(model.weights))
