@@ -1,0 +1,22 @@
+"""Figures of a fitted model, and a report that holds them. They need the `plot` extra.
+
+Each plot draws on `ax`, or on a new figure, and returns the axes.
+"""
+
+from oddsmith.plots.effects import effect
+from oddsmith.plots.fitted import coefficients, trace
+from oddsmith.plots.page import report
+from oddsmith.plots.performance import calibration, precision_recall, roc
+from oddsmith.plots.plane import decision_surface, projection
+
+__all__ = [
+    "calibration",
+    "coefficients",
+    "decision_surface",
+    "effect",
+    "precision_recall",
+    "projection",
+    "report",
+    "roc",
+    "trace",
+]

@@ -1,0 +1,143 @@
+"""A fitted model as the plots see it: what it predicts, under which names, for which rows."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Array, Floats, is_foreign, to_host
+from oddsmith.designs import Rows
+from oddsmith.errors import InputError
+from oddsmith.estimators.base import Supervised
+from oddsmith.features.batch import Batch, Raw, Reader, frame_of, matrix_of
+from oddsmith.features.schema import Schema, announce, split_roles
+from oddsmith.features.supply import Supply, supply_of
+from oddsmith.features.target import Target
+from oddsmith.models.discriminant import Discriminant
+from oddsmith.models.predict import encoded
+from oddsmith.models.regression import Regression, probabilities
+from oddsmith.plots.style import COLOURS
+from oddsmith.sources.source import sum_blocks
+from oddsmith.sources.threads import ThreadBudget
+
+
+class NotApplicableError(InputError):
+    """This kind of model has no such plot."""
+
+
+class Subject:
+    """`classes` is empty for a model of a mean. A binomial GLM of numbers has two, "0" and "1"."""
+
+    def __init__(self, model: Any) -> None:
+        if not isinstance(model, Supervised):
+            raise InputError(f"Plots are of oddsmith's models, and this is {type(model).__name__}.")
+        self.record: Regression | Discriminant = model.model_
+        self.n_jobs = model.n_jobs
+        self.regression = self.record if isinstance(self.record, Regression) else None
+        self.schema: Schema = self.record.schema
+        self.target: Target = self.schema.target
+        self.classes: list[str] = self.target.names
+        self.event: int | None = self.target.event
+        if not self.classes and self.regression and self.regression.has_classes:
+            self.classes, self.event = ["0", "1"], 1
+
+    def require_classes(self, plot: str) -> None:
+        if not self.classes:
+            raise NotApplicableError(
+                f"{plot} is for classes, and this model predicts the mean of {self.target.name!r}. "
+                "Try `calibration` or `effect`."
+            )
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.regression and self.regression.kind != "mode")
+
+    @property
+    def outcome(self) -> str:
+        """What is predicted, to follow "predicted" or "observed"."""
+        name = self.target.name
+        if not self.classes:
+            return f"mean {name}"
+        if self.event is None:
+            return f"probability of each {name}"
+        return f"probability that {name} is {self.classes[self.event]}"
+
+    @property
+    def unit(self) -> str:
+        """What to add to `outcome` where the offset is zero."""
+        named = self.schema.reader.named
+        if "exposure" in named or "exposure" in self.schema.given:
+            return f", per unit of {named.get('exposure', 'exposure')}"
+        return ", at zero offset" if self.schema.has_offset else ""
+
+    def followed(self, importance: Floats) -> tuple[dict[int, int], str]:
+        """The output that each series draws, and a note if some are passed over."""
+        if not self.classes or self.event is not None:
+            return {0: self.event or 0}, ""
+        if len(self.classes) <= len(COLOURS):
+            return {k: k for k in range(len(self.classes))}, ""
+        chosen = np.sort(np.argsort(-importance, kind="stable")[: len(COLOURS)])
+        return dict(enumerate(chosen.tolist())), f"{len(chosen)} of {len(self.classes):,} classes. "
+
+    def read(self, X: Any, y: Any = None) -> Batch:
+        """The features, and the target if there is one. Rows that lack it are then left out."""
+        X, y = self._with_target(X, y)
+        named, given = split_roles({"y": y}, Supply(X, None))
+        reader = Reader(self.schema.reader.columns, named)
+        return _some((reader.for_prediction if y is None else reader.for_fitting)(Raw(X, given)))
+
+    def read_labelled(self, X: Any, y: Any, **roles: Any) -> Batch:
+        """The rows that a fit would use. Their `groups` are their positions in `X`."""
+        X, y = self._with_target(X, y)
+        if y is None:
+            raise InputError(f"X does not hold the target, {self.target.name!r}. Pass it as `y`.")
+        supply = Supply(X, None)
+        roles |= {"y": y, "groups": np.arange(X.shape[0])}
+        reader, _ = self.schema.reading(supply, roles, labelled=True)
+        raw = Raw(X, split_roles(roles, supply)[1])
+        return _some(reader.for_fitting(raw, drop_gaps=self.schema.missing == "drop"))
+
+    def _with_target(self, X: Any, y: Any) -> tuple[Any, Any]:
+        if isinstance(X, str | os.PathLike) or type(supply_of(X)) is not Supply:
+            raise InputError("Plots take rows that are in memory: an array or a dataframe.")
+        if (frame := frame_of(X)) is None:
+            return matrix_of(to_host(X) if is_foreign(X) else X), y
+        name, features = self.target.name, self.schema.reader.columns
+        # A target that came without a name is called "y", and so may a feature be.
+        if y is None and name in frame.columns and name not in (features or ()):
+            y = name
+        if features is None and isinstance(y, str) and y in frame.columns:
+            return frame.drop(y).to_numpy(), frame.get_column(y)
+        return frame, y
+
+    def per_row(self, batch: Batch, function: Callable[[Rows], Array]) -> Floats:
+        """Join what `function` gives for each block. The rows are its last axis."""
+        with ThreadBudget(self.n_jobs):
+            rows = encoded(self.record, batch, announce)
+            profile = rows.design.profile
+            size = profile.block_rows(max(1, len(self.classes) - 1), profile.width * profile.dense)
+            return np.concatenate(sum_blocks(lambda block: [function(block)], size, rows), axis=-1)
+
+    def expected(self, rows: Rows) -> Array:
+        """Each class's probability, or the mean, as (outputs, rows)."""
+        if not self.regression:
+            return probabilities(self.record.log_odds(rows))
+        return self.regression.probabilities(rows) if self.classes else self.regression.mean(rows)
+
+    def band(self, rows: Rows, level: float) -> Array:
+        """`expected` and its lower and upper limits, which are NaN if the model has none."""
+        centre = self.expected(rows)
+        if not (self.regression and self.has_intervals):
+            return np.stack([centre, centre * np.nan, centre * np.nan])
+        lower, upper = self.regression.interval(rows, level)
+        if len(lower) < len(centre):
+            lower, upper = np.vstack([1 - upper, lower]), np.vstack([1 - lower, upper])
+        return np.stack([centre, lower, upper])
+
+
+def _some(batch: Batch) -> Batch:
+    if not len(batch):
+        reasons = ", ".join(f"{count:,} have {why}" for why, count in batch.left_out.items())
+        raise InputError(f"There are no rows to draw: {reasons or 'X is empty'}.")
+    return batch
