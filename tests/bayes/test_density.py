@@ -25,7 +25,15 @@ def test_the_gamma_function_gives_stirlings_formula():
 
 
 @pytest.mark.parametrize(
-    "log_f", [lambda z: z[0] ** 2 - z[1] ** 2, lambda z: z @ z, lambda z: -(z[0] ** 2), np.sum, lambda z: -np.sum(z**4), lambda z: stats.laplace.logpdf(z).sum()]
+    "log_f",
+    [
+        lambda z: z[0] ** 2 - z[1] ** 2,
+        lambda z: z @ z,
+        lambda z: -(z[0] ** 2),
+        np.sum,
+        lambda z: -np.sum(z**4),
+        lambda z: stats.laplace.logpdf(z).sum(),
+    ],
 )
 def test_a_point_that_is_no_maximum_is_an_error(log_f):
     with pytest.raises(od.InputError, match="not a maximum"):

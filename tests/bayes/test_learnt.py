@@ -34,7 +34,12 @@ def test_the_noise_rate_is_learnt(prior):
 def test_learning_the_rate_costs_little_on_clean_labels():
     X, y, _, _ = flipped(40_000, 0)
     plain, noisy = (
-        log_loss(y[20_000:], od.LogisticRegression(label_noise=noise).fit(X[:20_000], y[:20_000]).predict_proba(X[20_000:]))
+        log_loss(
+            y[20_000:],
+            od.LogisticRegression(label_noise=noise)
+            .fit(X[:20_000], y[:20_000])
+            .predict_proba(X[20_000:]),
+        )
         for noise in (None, "auto")
     )
     assert noisy < 1.01 * plain
@@ -42,7 +47,9 @@ def test_learning_the_rate_costs_little_on_clean_labels():
 
 @pytest.mark.parametrize("estimator", [od.LogisticRegression, od.ProbitRegression])
 @pytest.mark.parametrize(("event", "prevalence"), [("sick", 0.2 / 0.7), ("well", 0.6 / 0.7)])
-def test_a_diagnostic_tests_error_rates_give_rogan_and_gladens_prevalence(estimator, event, prevalence):
+def test_a_diagnostic_tests_error_rates_give_rogan_and_gladens_prevalence(
+    estimator, event, prevalence
+):
     data = pd.DataFrame({"y": ["sick"] * 30 + ["well"] * 70})
     model = estimator(None, formula="y ~ 1", label_noise=(0.1, 0.2), event=event).fit(data)
     assert_allclose(model.predict_proba(data)[0, list(model.classes_).index(event)], prevalence)
@@ -57,7 +64,11 @@ def test_softmax_learns_its_noise_rate():
 
 def test_the_default_prior_always_has_an_answer():
     X, y = classes(30, width=3)
-    for features in (np.column_stack([X, y]), np.column_stack([X, X, np.ones(30)]), classes(30, width=500)[0]):
+    for features in (
+        np.column_stack([X, y]),
+        np.column_stack([X, X, np.ones(30)]),
+        classes(30, width=500)[0],
+    ):
         model = od.LogisticRegression().fit(features, y)
         assert model.converged_
         assert np.isfinite([model.log_evidence_, *model.posterior_.std]).all()
@@ -65,7 +76,7 @@ def test_the_default_prior_always_has_an_answer():
 
 def test_the_fit_is_the_optimum_for_the_prior_that_is_reported():
     X, y = classes(60_000, width=30)
-    model = od.LogisticRegression().fit(X, y)
+    model = od.LogisticRegression(posterior="laplace").fit(X, y)
     residual = special.expit(model.predict_latent(X)[0]) - y
     gradient = (X - X.mean(0)).T @ residual + model.prior_precision_ * model.coef_[0]
     assert np.abs(gradient * model.posterior_.std[1:]).max() < 1e-3
@@ -74,22 +85,34 @@ def test_the_fit_is_the_optimum_for_the_prior_that_is_reported():
 def test_the_scale_does_not_collapse_on_noise():
     random = np.random.default_rng(3)
     X, y = random.standard_normal((500, 50)), random.random(500) < 0.5
-    ours, flat = (od.LogisticRegression(prior).fit(X, y).posterior_.std[1:] for prior in ("auto", None))
+    ours, flat = (
+        od.LogisticRegression(prior).fit(X, y).posterior_.std[1:] for prior in ("auto", None)
+    )
     assert 0.2 < (ours / flat).min() < (ours / flat).max() < 0.8
 
 
 def test_ard_prunes():
     random = np.random.default_rng(0)
     X = random.standard_normal((400, 20))
-    slopes = od.LogisticRegression("ard").fit(X, 2 * X[:, 0] - 2 * X[:, 1] + random.logistic(size=400) > 0).coef_[0]
+    slopes = (
+        od.LogisticRegression("ard")
+        .fit(X, 2 * X[:, 0] - 2 * X[:, 1] + random.logistic(size=400) > 0)
+        .coef_[0]
+    )
     assert_allclose(slopes[:2], [2, -2], atol=0.5)
     assert (slopes[2:] == 0).sum() >= 9
 
 
 def test_many_levels_are_pooled_by_their_own_scale():
     random = np.random.default_rng(0)
-    codes, effects, x = np.arange(3000) % 300, 0.3 * random.standard_normal(300), random.standard_normal(3000)
-    data = pd.DataFrame({"x": x, "g": codes, "y": 5 * x + effects[codes] + random.standard_normal(3000)})
+    codes, effects, x = (
+        np.arange(3000) % 300,
+        0.3 * random.standard_normal(300),
+        random.standard_normal(3000),
+    )
+    data = pd.DataFrame(
+        {"x": x, "g": codes, "y": 5 * x + effects[codes] + random.standard_normal(3000)}
+    )
     model = od.GLM(categorical=["g"]).fit(data, "y")
     assert_allclose(model.prior_precision_[1:] ** -0.5, 0.3, rtol=0.2)
     assert_allclose(model.dispersion_, 1, rtol=0.1)
@@ -98,9 +121,14 @@ def test_many_levels_are_pooled_by_their_own_scale():
 @pytest.mark.parametrize("curve", [np.sin, lambda x: x / 3])
 def test_a_spline_smooths_itself(curve):
     random = np.random.default_rng(0)
-    data = pd.DataFrame({"x": random.uniform(0, 8, 300)}).assign(y=lambda t: curve(t["x"]) + 0.5 * random.standard_normal(300))
+    data = pd.DataFrame({"x": random.uniform(0, 8, 300)}).assign(
+        y=lambda t: curve(t["x"]) + 0.5 * random.standard_normal(300)
+    )
     errors = [
-        np.std(od.GLM(prior=prior, formula="y ~ spline(x, df=25)").fit(data).predict(data) - curve(data["x"]))
+        np.std(
+            od.GLM(prior=prior, formula="y ~ spline(x, df=25)").fit(data).predict(data)
+            - curve(data["x"])
+        )
         for prior in ("auto", None)
     ]
     assert errors[0] < 0.75 * errors[1]

@@ -55,7 +55,9 @@ def test_one_newton_step_solves_the_gaussian_case():
     y = X[:, 0] + np.random.default_rng(0).standard_normal(len(X))
     model = od.GLM(prior=None, solver="newton", dispersion=1.0, max_iter=1).fit(X, y)
     assert model.converged_
-    assert_allclose(model.posterior_.mean, np.linalg.lstsq(np.column_stack([np.ones(len(X)), X]), y)[0])
+    assert_allclose(
+        model.posterior_.mean, np.linalg.lstsq(np.column_stack([np.ones(len(X)), X]), y)[0]
+    )
 
 
 @pytest.mark.parametrize("prior", ["auto", None, od.Normal()])
@@ -77,7 +79,9 @@ def test_a_separated_dummy():
 
 @pytest.mark.parametrize("empty", ["A", "B"])
 def test_a_group_with_no_counts(empty):
-    data = pd.DataFrame({"g": [*"CCC", *empty * 3, *"AB".replace(empty, "") * 2], "y": [1, 2, 3, 0, 0, 0, 4, 0]})
+    data = pd.DataFrame(
+        {"g": [*"CCC", *empty * 3, *"AB".replace(empty, "") * 2], "y": [1, 2, 3, 0, 0, 0, 4, 0]}
+    )
     with pytest.raises(od.SeparationError) as error:
         od.GLM("poisson", prior=None).fit(data, "y")
     assert error.value.directions == {f"g[{empty}]": -1}
@@ -106,7 +110,9 @@ def test_aliased_columns_are_dropped_in_order_and_named():
 
 def test_a_number_that_follows_its_factor_is_the_one_dropped():
     codes = np.arange(900) % 90
-    data = pd.DataFrame({"town": codes.astype(str), "height": np.sin(codes), "y": np.arange(900) % 7})
+    data = pd.DataFrame(
+        {"town": codes.astype(str), "height": np.sin(codes), "y": np.arange(900) % 7}
+    )
     assert od.GLM(prior=None).fit(data, "y").aliased_ == ["height"]
 
 
@@ -135,7 +141,9 @@ def test_a_direction_with_no_scatter_is_kept(estimator, shrinkage):
 @pytest.mark.parametrize("covariance", ["shared", "per_class", "diagonal"])
 def test_a_discriminant_with_far_more_columns_than_rows(covariance):
     y = np.arange(40) % 2
-    X = np.random.default_rng(0).standard_normal((40, 60_000)) + 0.5 * y[:, None]  # 29 GB if squared
+    X = (
+        np.random.default_rng(0).standard_normal((40, 60_000)) + 0.5 * y[:, None]
+    )  # 29 GB if squared
     model = od.GaussianClassifier(covariance).fit(X[:20], y[:20])
     assert np.isfinite(model.predict_proba(X[20:])).all()
     assert covariance != "shared" or model.score(X[20:], y[20:]) == 1

@@ -69,14 +69,24 @@ def test_storage(problem):
     wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
     expected = answer(model, X.astype(float), y)
     frames = pd.DataFrame(X, columns=list("abcd")), pl.DataFrame(X)
-    for other in (X, np.asfortranarray(X), wide, sparse.csc_matrix(X), sparse.coo_array(X), *frames):
+    for other in (
+        X,
+        np.asfortranarray(X),
+        wide,
+        sparse.csc_matrix(X),
+        sparse.coo_array(X),
+        *frames,
+    ):
         same(answer(model, other, y), expected)
 
 
 def test_weights_against_repeated_and_deleted_rows(problem):
     model, X, y = problem
     weight = np.random.default_rng(1).integers(0, 4, len(y))
-    same(answer(model, X, y, sample_weight=weight), answer(model, X.repeat(weight, 0), y.repeat(weight), at=X))
+    same(
+        answer(model, X, y, sample_weight=weight),
+        answer(model, X.repeat(weight, 0), y.repeat(weight), at=X),
+    )
 
 
 def test_the_number_of_threads(problem):
@@ -118,20 +128,31 @@ def test_tables(name, levels):
     data, (model, count) = mixed(levels=levels), MODELS[name]
     X, y = data[FEATURES], data[{2: "event", 3: "kind", 4: "count"}[count]]
     expected = answer(model, X, y)
-    for other in (pl.from_pandas(X), pa.table(X), X.astype({"group": "category"}), X.assign(pair=X["pair"] == "yes")):
+    for other in (
+        pl.from_pandas(X),
+        pa.table(X),
+        X.astype({"group": "category"}),
+        X.assign(pair=X["pair"] == "yes"),
+    ):
         same(answer(model, other, y), expected)
     same(answer(model, X[FEATURES[::-1]], y, at=data), expected)
     same(answer(model, X[::-1], y[::-1], at=X), expected)
     weight = np.arange(len(y)) % 3
     repeated = np.repeat(np.arange(len(y)), weight)
     kept = X[weight > 0]
-    same(answer(model, X, y, at=kept, sample_weight=weight), answer(model, X.iloc[repeated], y.iloc[repeated], at=kept))
+    same(
+        answer(model, X, y, at=kept, sample_weight=weight),
+        answer(model, X.iloc[repeated], y.iloc[repeated], at=kept),
+    )
 
 
 def test_a_factor_against_its_dummies_without_a_prior():
     data, model = mixed(6000, levels=70), od.LogisticRegression(prior=None)
     dummies = pd.get_dummies(data[FEATURES], drop_first=True, dtype=float)
-    coded, plain = clone(model).fit(data[FEATURES], data["event"]), model.fit(dummies, data["event"])
+    coded, plain = (
+        clone(model).fit(data[FEATURES], data["event"]),
+        model.fit(dummies, data["event"]),
+    )
     same(coded.predict_latent(data), plain.predict_latent(dummies))
     same(coded.posterior_.covariance, plain.posterior_.covariance)
     same(coded.posterior_.std, plain.posterior_.std)

@@ -47,7 +47,13 @@ def test_absent_and_repeated_columns():
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
-    "model", [od.LogisticRegression(), od.LogisticRegression(None), od.LogisticRegression(od.Normal(), posterior="mode"), od.GaussianClassifier()]
+    "model",
+    [
+        od.LogisticRegression(),
+        od.LogisticRegression(None),
+        od.LogisticRegression(od.Normal(), posterior="mode"),
+        od.GaussianClassifier(),
+    ],
 )
 def test_features_that_are_not_finite(model, form, bad, n_rows):
     features, y = classes(n_rows)
@@ -72,7 +78,15 @@ def test_bad_weights(bad):
 
 
 @pytest.mark.parametrize(
-    ("family", "value"), [("poisson", -1), ("gamma", 0), ("inverse_gaussian", 0), ("tweedie", -1), ("binomial", 2), ("gaussian", np.inf)]
+    ("family", "value"),
+    [
+        ("poisson", -1),
+        ("gamma", 0),
+        ("inverse_gaussian", 0),
+        ("tweedie", -1),
+        ("binomial", 2),
+        ("gaussian", np.inf),
+    ],
 )
 def test_a_target_outside_the_support(family, value):
     with pytest.raises(od.InputError, match="target"):

@@ -27,7 +27,11 @@ def test_batches_end_near_one_fit(count, size):
 
 def test_a_posterior_as_the_next_prior_is_exact_for_a_gaussian():
     data = mixed(levels=70).sort_values("group")
-    model = od.GLM(prior=od.Normal(intercept_precision=0.1), dispersion=0.7, formula="amount ~ x + group + pair:z")
+    model = od.GLM(
+        prior=od.Normal(intercept_precision=0.1),
+        dispersion=0.7,
+        formula="amount ~ x + group + pair:z",
+    )
     whole, first = clone(model).fit(data), clone(model).fit(data[:300])
     second = clone(model.set_params(prior=first.posterior_)).fit(data[300:])
     assert_allclose(second.predict_latent(data), whole.predict_latent(data), atol=1e-8)

@@ -73,7 +73,8 @@ class LeaveOneOut:
     Attributes
     ----------
     predictions : ndarray
-        Probabilities with a column for each class, or means.
+        Probabilities with a column for each class, or means. Without a prior, a row that alone
+        fixes a coefficient has none, and is NaN here and in `losses`.
     losses : ndarray
         Each row's negative log predictive density.
     log_loss : float
@@ -89,7 +90,7 @@ class LeaveOneOut:
 
 
 def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
-    """Divide each row's own Gaussian site out of the posterior. A weighted row loses one copy."""
+    """Divide each row's own Gaussian site out of the posterior. A frequency goes down by one."""
     likelihood, belief = model.likelihood, model.belief
     if model.kind == "mode" or not (belief.evidence.curvature and belief.evidence.curvature.exact):
         raise InputError(
@@ -114,14 +115,17 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
             precision += rate * (np.minimum(matched, 0.98 / variance) - precision)
             slope += rate * (pull - slope)
             mean, wider = cavity(a, variance, share * slope, share * precision)
-        return mean, wider
+        return np.where(share * precision * variance < 1 - 1e-6, mean, np.nan), wider
 
     def several(rows: Rows, share: Any) -> tuple[Floats, Floats]:
         a = rows.predictor(belief.evidence.point)
         _, slope, curvature = likelihood.terms(a, rows.target)
         spread, site = factor.covariances(rows.design).T, (curvature().matrices() * share).T
-        wider = np.linalg.solve(np.eye(len(a)) - spread @ site, spread)
-        mean = a + np.einsum("nkj,jn->kn", wider, slope * share)
+        kept = np.eye(len(a)) - spread @ site
+        alone = np.linalg.det(kept) < 1e-9
+        kept[alone] = np.eye(len(a))
+        wider = np.linalg.solve(kept, spread)
+        mean = np.where(alone, np.nan, a + np.einsum("nkj,jn->kn", wider, slope * share))
         lead = leaders(mean)
         shared = np.einsum("nkj,jn->kn", wider, lead)
         return mean, np.maximum(
@@ -130,9 +134,8 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
 
     def block(rows: Rows) -> tuple[Floats, ...]:
         y, weight = rows.target, rows.weighted(np.ones(len(rows)))
-        mean, variance = (several if likelihood.outputs > 1 else single)(
-            rows, np.minimum(weight, 1)
-        )
+        share = np.minimum(weight, 1) if model.facts.weights == "frequency" else weight
+        mean, variance = (several if likelihood.outputs > 1 else single)(rows, share)
         if belief.shift is not None:
             mean = mean + rows.design.apply(belief.shift)
         variance = variance * model.averages
@@ -152,4 +155,8 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
         return likelihood.averaged(mean, variance)[0], losses, weight, y
 
     predictions, losses, weights, targets = by_row(loss, block)
-    return LeaveOneOut(predictions, losses, float(losses @ weights / weights.sum()), targets)
+    if (lost := np.isnan(losses)).all():
+        raise InputError("Each row alone fixes a coefficient, so none can be predicted without it.")
+    return LeaveOneOut(
+        predictions, losses, float(np.average(losses[~lost], weights=weights[~lost])), targets
+    )

@@ -23,6 +23,10 @@ from oddsmith.solvers import Result, StartError
 
 def training_loss(model: Regression, intake: Intake, centre: Floats | None = None) -> Loss:
     target, facts = intake.require_rows(), model.facts
+    if facts.deviance is None:
+        raise InputError(
+            "After `partial_fit` the training rows cannot be recognised, so this needs one `fit`."
+        )
     if target.n_rows != facts.n_rows:
         raise InputError(
             f"This needs the rows that the model was fitted to. It used {facts.n_rows:,}, and "
@@ -32,7 +36,7 @@ def training_loss(model: Regression, intake: Intake, centre: Floats | None = Non
         model.centre if centre is None else centre
     )
     loss = Loss(data, model.likelihood, model.dispersion)
-    if facts.deviance is not None and centre is None:
+    if centre is None:
         saturated = data.sweep(
             lambda rows: float(np.sum(rows.weighted(model.likelihood.saturated(rows.target))))
         )

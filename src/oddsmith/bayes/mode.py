@@ -54,35 +54,58 @@ def find_mode(
     prior: LearntPrior | None = None,
     dispersion: Dispersion | None = None,
 ) -> Mode:
-    learns = bool(prior or dispersion) or objective.loss.likelihood.nuisance is not None
+    if prior or dispersion or objective.loss.likelihood.nuisance is not None:
+        mode = _learn(replace(plan, solver="auto"), objective, start, tolerance, prior, dispersion)
+        # One solve of the final objective is cheap here, or is what the user asked to see.
+        if mode.result.converged and (plan.solver != "auto" or (prior and plan.pass_cost < 1e5)):
+            again = plan.minimise(mode.objective, mode.objective.penalty.admit(start), tolerance)
+            mode = replace(mode, result=again)
+    else:
+        mode = Mode(objective, plan.minimise(objective, start, tolerance))
+    if wants_curvature:
+        mode = replace(mode, result=plan.finish(mode.objective, mode.result, tolerance))
+    if dispersion and mode.result.converged:
+        return _with_dispersion(mode, dispersion, final=True)
+    return mode
+
+
+def _learn(
+    plan: Plan,
+    objective: Objective,
+    start: Floats,
+    tolerance: float,
+    prior: LearntPrior | None,
+    dispersion: Dispersion | None,
+) -> Mode:
     thorough, rough = tolerance < 1e-6, max(tolerance, start.size / 100)
-    result = plan.minimise(
-        objective, start, rough if learns and not thorough else max(tolerance, 1e-3 * learns)
+    mode, mixer = (
+        Mode(objective, plan.minimise(objective, start, 1e-3 if thorough else rough)),
+        Anderson(3),
     )
-    mode, mixer = Mode(objective, result), Anderson(3)
-    for round_ in range(MAX_ROUNDS if learns else 0):
+    history, change = mode.result.history, 0.0
+    for round_ in range(MAX_ROUNDS):
         if not mode.result.converged:
             break
         revised, start, change = _revise(plan, mode, prior, dispersion, mixer, tolerance)
-        result = plan.minimise(revised.objective, start, tolerance, revised.result)
-        mode = replace(revised, result=result)
-        # On a large problem it is enough that the quadratic model foretold the new optimum.
-        foretold = result.history[0] - result.value < 5 * rough or round_ >= 5
-        stable = change < 0.05 if dispersion else True
-        calm = not mode.nuisance or mode.nuisance.gain < 10 * tolerance + 0.01 * (not thorough)
-        if change < 1e-7 or (
-            not thorough
-            and foretold
-            and calm
-            and (stable or round_ or not objective.penalty.pull.any())
-        ):
+        # A round need be no more exact than the values that it is solved for.
+        exactness = (
+            max(tolerance, 1e-4 * min(change, 1) ** 2) if thorough and change > 1e-7 else tolerance
+        )
+        result = plan.minimise(revised.objective, start, exactness, revised.result)
+        mode, history = replace(revised, result=result), history[:-1] + result.history
+        if change < 1e-7 or (not thorough and _near_enough(mode, change, round_, rough)):
             break
     else:
-        if learns and change > 0.05:
+        if change > 0.05:
             mode = replace(mode, result=replace(mode.result, status=Status.STEP_LIMIT))
-    if wants_curvature:
-        mode = replace(mode, result=plan.finish(mode.objective, mode.result, tolerance))
-    return _with_dispersion(mode, dispersion) if dispersion and mode.result.converged else mode
+    return replace(mode, result=replace(mode.result, history=history))
+
+
+def _near_enough(mode: Mode, change: float, round_: int, rough: float) -> bool:
+    """On a large problem it is enough that the quadratic model foretold the new optimum."""
+    if mode.nuisance:
+        return mode.nuisance.gain < 0.02
+    return mode.result.history[0] - mode.result.value < 5 * rough or change < 0.01 or round_ >= 5
 
 
 def _revise(
@@ -96,7 +119,7 @@ def _revise(
     """New values, the optimum that the quadratic model foretells for them, and how far they moved."""
     thorough, change = tolerance < 1e-6, 0.0
     crude = isinstance(mode.result.curvature, Diagonal) and plan.form is not Diagonal
-    if thorough or crude or not mode.result.curvature:
+    if (thorough and not mode.result.last.evidence.curvature) or crude:
         mode = replace(mode, result=plan.finish(mode.objective, mode.result, tolerance))
     start = mode.result.point
     if dispersion:
@@ -122,7 +145,7 @@ def _revise(
     return replace(mode, objective=objective, nuisance=nuisance), start, change
 
 
-def _with_dispersion(mode: Mode, dispersion: Dispersion) -> Mode:
+def _with_dispersion(mode: Mode, dispersion: Dispersion, final: bool = False) -> Mode:
     """Set the dispersion to Pearson's estimate at this mode, and rescale what depends on it."""
     objective, result = mode.objective, mode.result
     penalty, old, pearson = objective.penalty, objective.loss.dispersion, result.last.pearson
@@ -131,8 +154,10 @@ def _with_dispersion(mode: Mode, dispersion: Dispersion) -> Mode:
         moved = penalty.earlier.around(result.point).value - penalty.earlier.value
         pearson += max(0.0, dispersion.earlier + 2 * old * moved)
     used = effective_parameters(objective.factor(result.curvature), penalty.precision, 1)
+    # The floor keeps the solver clear of rounding. Without a prior it need not bias the report.
+    floor = dispersion.floor * (1e-20 if final and not penalty.pull.any() else 1)
     spare = dispersion.observations - used
-    new = max(pearson / spare, dispersion.floor) if spare > 0.1 else old
+    new = max(pearson / spare, floor) if spare > 0.1 else old
     # A prior given as a matrix does not scale with the dispersion. Earlier rows do.
     fixed = penalty.earlier if dispersion.earlier is None else None
     evidence = result.evidence * (old / new)

@@ -1,5 +1,6 @@
 """How far the posterior's mean lies from its mode, and a cheap way to close that gap."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,9 @@ from scipy import optimize
 from oddsmith.arrays import Array, Floats, namespace, to_host
 from oddsmith.bayes.belief import Belief
 from oddsmith.designs import Rows
+from oddsmith.likelihoods import Binomial, LabelNoise, Softmax
 from oddsmith.objectives import Dataset, Loss, Objective
+from oddsmith.objectives.curvature import Factor
 
 
 def skewness(loss: Loss, laplace: Belief) -> float:
@@ -40,43 +43,51 @@ def leaders(a: Array) -> Array:
     return leads / xp.sum(leads, axis=0)
 
 
-def recentred(objective: Objective, laplace: Belief) -> Belief:
-    """Move a classifier's Gaussian out along its slopes, to where the mean is.
+def needs_stretch(objective: Objective) -> bool:
+    """Whether this is a classifier with few enough rows a weight for skew to matter."""
+    likelihood, data = objective.loss.likelihood, objective.loss.data
+    classifies = isinstance(likelihood, Binomial | Softmax | LabelNoise) and likelihood.unbounded
+    return classifies and data.total_weight < 200 * objective.penalty.mean.size
+
+
+def recentred(objective: Objective, laplace: Belief, origin: Floats) -> Belief:
+    assert laplace.factor
+    ray = laplace.mean - origin
+    return replace(laplace, shift=stretch(objective, laplace.mean, ray, laplace.factor) * ray)
+
+
+def stretch(objective: Objective, mode: Floats, ray: Floats, factor: Factor) -> float:
+    """How far beyond a classifier's mode its mean lies, as a share of the `ray` from the null model.
 
     When classes hardly overlap, the posterior is steep towards zero and falls off slowly away
     from it. A Gaussian at the mode then gives weight to boundaries that the rows rule out, and
     its averaged probabilities are underconfident. Under the true posterior the expected
-    gradient is zero. This stretches the mean until that holds along the ray through the mode.
+    gradient is zero, and this is the stretch at which that holds along the ray through the mode.
     """
-    likelihood, factor, data = objective.loss.likelihood, laplace.factor, objective.loss.data
-    assert factor
-    ray = laplace.mean - objective.penalty.mean
-    ray[:, 0] *= objective.penalty.precision[0] > 0
-    stiffness = float(np.vdot(ray, objective.penalty.pull * ray))
-    if objective.penalty.earlier and objective.penalty.earlier.curvature:
-        stiffness += float(np.vdot(ray, objective.penalty.earlier.curvature.times(ray)))
-    total_weight, several = data.total_weight, len(ray) > 1
+    likelihood, data, penalty = objective.loss.likelihood, objective.loss.data, objective.penalty
+    total_weight, several = data.total_weight, len(mode) > 1
+    stiffness = float(np.vdot(ray, penalty.pull * ray))
+    if penalty.earlier and penalty.earlier.curvature:
+        stiffness += float(np.vdot(ray, penalty.earlier.curvature.times(ray)))
+
+    def block(rows: Rows) -> list[tuple[Any, ...]]:
+        a, along = rows.predictor(mode), rows.design.apply(ray)
+        variance = factor.latent(rows.design, leaders(a) if several else None)
+        return [tuple(to_host(v) for v in (a, variance, along, rows.weighted(along)))]
 
     def find(sample: Dataset) -> float:
-        def block(rows: Rows) -> list[tuple[Any, ...]]:
-            a = rows.predictor(laplace.mean)
-            variance = factor.latent(rows.design, leaders(a) if several else None)
-            along = rows.design.apply(ray)
-            return [tuple(to_host(v) for v in (a, variance, along, rows.weighted(along)))]
-
         parts = zip(*sample.sweep(block, outputs=len(ray)), strict=True)
         a, variance, along, weighted = (np.concatenate(part, axis=1) for part in parts)
         plug_in = likelihood.mean(a)
 
-        def gradient(stretch: float) -> float:
-            odds = likelihood.averaged(a + stretch * along, np.maximum(variance, 0))
+        @functools.cache
+        def gradient(share: float) -> float:
+            odds = likelihood.averaged(a + share * along, np.maximum(variance, 0))
             averaged = np.exp(odds) if several else 1 / (1 + np.exp(-odds))
             pull = float(np.vdot(weighted, averaged - plug_in))
-            return pull * total_weight / sample.total_weight + stretch * stiffness
+            return pull * total_weight / sample.total_weight + share * stiffness
 
-        if gradient(0) >= 0:
-            return 0.0
-        most = next((s for s in (0.1, 1.0, 10.0) if gradient(s) > 0), 0.0)
+        most = next((s for s in (0.0, 0.5, 2.0, 10.0) if gradient(s) >= 0), 0.0)
         return float(optimize.brentq(gradient, 0, most, xtol=1e-9)) if most else 0.0
 
-    return replace(laplace, shift=data.on_sample(max(500, 200_000 // len(ray)), find) * ray)
+    return float(data.on_sample(max(500, 100_000 // len(ray)), find))

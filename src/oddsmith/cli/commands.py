@@ -181,13 +181,16 @@ def report(
     out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")] = Path(
         "report.html"
     ),
+    held_out: Annotated[
+        bool, Option("--held-out", help="The model has seen none of DATA.")
+    ] = False,
     decimal: Decimal = None,
     dates: Dates = None,
 ) -> None:
     """Write one HTML page on the model and how it does on DATA."""
     from oddsmith.cli.using import write_report
 
-    write_report(model, data, out, {"decimal": decimal, "dates": dates})
+    write_report(model, data, out, held_out, {"decimal": decimal, "dates": dates})
 
 
 @app.command()

@@ -88,14 +88,14 @@ def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
     return results
 
 
-def write_report(path: Path, data: str, out: Path, reading: dict[str, Any]) -> None:
+def write_report(path: Path, data: str, out: Path, held_out: bool, reading: dict[str, Any]) -> None:
     check_output(out, path, data)
     model = _load(path)
     schema = model.model_.schema
     require_columns([schema.target.name], column_names(data))
     extra = [schema.target.name, *schema.reader.named.values()]
     with _open(model, data, extra, [], reading)[0] as table:
-        od.plots.report(model, table.read(), out)
+        od.plots.report(model, table.read(), out, held_out=held_out)
     print(f"Wrote {out}.", file=sys.stderr)
 
 

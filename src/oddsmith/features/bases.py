@@ -66,7 +66,9 @@ class Polynomial(Basis):
     def orthonormal(self, gram: Floats) -> "Polynomial":
         """Over all rows, given their products of a constant and the present functions."""
         mix = np.column_stack([np.eye(len(self.mix))[0], self.mix])
-        return Polynomial(self.origin, self.scale, (mix @ np.linalg.inv(np.linalg.cholesky(gram)).T)[:, 1:])
+        return Polynomial(
+            self.origin, self.scale, (mix @ np.linalg.inv(np.linalg.cholesky(gram)).T)[:, 1:]
+        )
 
     @property
     def size(self) -> int:

@@ -1,10 +1,12 @@
 """One column of any dataframe, as plain NumPy: numbers with NaN, or codes with their levels."""
 
+import datetime
 import functools
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from numbers import Number
 from typing import Any, Literal
 
 import narwhals as nw
@@ -183,12 +185,22 @@ def _from_series(name: str, series: nw.Series[Any]) -> Column:
     return Column(name, "text", codes.to_numpy(), levels, ordered)
 
 
+def _universal(time: Any) -> Any:
+    if getattr(time, "tzinfo", None):
+        return time.astimezone(datetime.UTC).replace(tzinfo=None)
+    return time if isinstance(time, datetime.date) and time == time else None
+
+
 def _from_objects(name: str, values: list[Any]) -> Column:
     present = [value for value in values if value is not None and value == value]
-    if all(isinstance(value, int | float | np.number | np.bool_) for value in present):
+    if all(isinstance(value, Number | np.bool_) for value in present):
         booleans = bool(present) and all(isinstance(value, bool | np.bool_) for value in present)
-        numbers = np.array(values, float if len(present) < len(values) else None)
+        numbers = np.array(values)
+        numbers = numbers if numbers.dtype.kind in "fiub" else np.array(values, float)
         return Column(name, "boolean" if booleans else "number", numbers)
+    if all(isinstance(value, datetime.date) for value in present):
+        stamps = np.array([_universal(value) for value in values], "datetime64[us]")
+        return Column(name, "time", (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
     first = {spell(value): value for value in reversed(present)}
     code = {spelling: index for index, spelling in enumerate(first)}
     codes = [-1 if value is None or value != value else code[spell(value)] for value in values]

@@ -15,7 +15,7 @@ from oddsmith.designs.base import Profile
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, Table
 from oddsmith.features.column import Kind
-from oddsmith.features.terms import Factor, Numeric, Surprises, Term
+from oddsmith.features.terms import Factor, Indicator, Numeric, Surprises, Term
 
 SHORTEST_TAIL = 64
 
@@ -213,7 +213,8 @@ class TableEncoder:
 
 def _role(term: Term, has_intercept: bool) -> Role:
     if not term.factors:
-        return Role.NUMBER
+        # Standardised, a rare gap would get a vast prior. It is a level like any other.
+        return Role.LEVEL if isinstance(term.parts[0], Indicator) else Role.NUMBER
     if term.numerics:
         return Role.SLOPE
     return Role.PAIR if term.grid == (3,) and has_intercept else Role.LEVEL

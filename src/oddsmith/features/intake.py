@@ -92,11 +92,7 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
     for words in findings.telling:
         notify(f"{words} alone predicts every target. Check that it is known before the outcome.")
 
-    encoder = (
-        recipe.encoder(batches, looks, target.n_rows)
-        if recipe
-        else MatrixEncoder(looks[0])
-    )
+    encoder = recipe.encoder(batches, looks, target.n_rows) if recipe else MatrixEncoder(looks[0])
     outcome = Target(named.get("y") or left or (target.name if target else "y"))
     if request.classes is not None or (target and target.classes):
         labels = target.classes.labels.values() if request.classes is None else request.classes

@@ -72,6 +72,11 @@ class Spans:
         return all(low == high for low, high in self.spans.values())
 
     @property
+    def decisive(self) -> bool:
+        """Whether the key fixes the value, and the value varies."""
+        return self.single and len(set(self.spans.values())) > 1
+
+    @property
     def apart(self) -> bool:
         return all(a[1] < b[0] for a, b in itertools.pairwise(sorted(self.spans.values())))
 
@@ -108,10 +113,10 @@ def telling(found: Keyed, columns: Mapping[str, ColumnSurvey]) -> dict[str, str]
         column, several = columns[name], len(spans.spans) > 1
         if column.present + column.gaps < FEWEST_ROWS:
             continue
-        if how == "gaps" and several and spans.single:
+        if how == "gaps" and spans.decisive:
             tells[name] = f"Whether {name!r} is missing"
         elif (
-            (how == "levels" and several and spans.single and 2 * column.distinct <= column.present)
+            (how == "levels" and spans.decisive and 2 * column.distinct <= column.present)
             or (how == "values" and several and spans.apart and not column.gaps)
             or (how == "copy" and spans.spans and spans.single and not column.gaps)
         ):

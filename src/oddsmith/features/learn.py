@@ -119,7 +119,9 @@ class TableRecipe:
             )
         made = sum(term.slots for term in terms if len(term.parts) > 1 or term.slots > 1)
         require_memory(
-            made * n_rows * batches.in_memory, "The formula's columns", "Use fewer terms, or fit from a file."
+            made * n_rows * batches.in_memory,
+            "The formula's columns",
+            "Use fewer terms, or fit from a file.",
         )
         kinds = {name: column.kind for name, column in used.items()}
         gappy = frozenset(name for name, column in used.items() if column.gaps)

@@ -80,7 +80,9 @@ class SeparationWatch:
     def _search(self, usable: Mask) -> None:
         """Raise if there is a direction among these columns, naming each that there is."""
         program, found = _Program(self.loss, np.flatnonzero(usable), self._spread()), {}
-        while len(found) < _MOST_NAMED and (direction := program.solve()) is not None:
+        for _ in range(_MOST_NAMED):
+            if len(found) >= _MOST_NAMED or (direction := program.solve()) is None:
+                break
             large = np.abs(direction) > 1e-6 * np.abs(direction[:, 1:]).max(initial=0)
             large[:, 0] &= not large[:, 1:].any()
             for k, j in zip(*np.nonzero(large), strict=True):
@@ -88,9 +90,6 @@ class SeparationWatch:
                     f" for {self.classes[k]}" if len(direction) > 1 else ""
                 )
                 found[name] = int(np.sign(direction[k, j]))
-            if large[:, 0].any():
-                break
-            program.exclude(large.any(axis=0))
         if found:
             runs = [f"{name} to {'+-'[sign < 0]}infinity" for name, sign in found.items()]
             more = ", and more" if len(runs) >= _MOST_NAMED else ""
@@ -103,26 +102,19 @@ class SeparationWatch:
 
 
 class _Program:
-    """Maximise the sum of all margins, with none negative and the slopes' 1-norm at most one.
+    """Maximise the sum of the margins, with none negative and the 1-norm at most one.
 
     That norm picks a direction with few columns. Only rows that an answer violates become
-    constraints, so the program stays small however long the table is.
+    constraints, so the program stays small however long the table is. Margins that one direction
+    has made positive do not count for the next, so each names a separation of its own.
     """
 
     def __init__(self, loss: Loss, columns: Integers, spread: Floats) -> None:
         self.data, self.likelihood, self.columns = loss.data, loss.likelihood, columns
-        self.outputs, self.spread = loss.likelihood.outputs, spread[columns]
-        self.spread[columns == 0] = 1
-        self.limits = np.tile(np.where(columns == 0, 1e3, 1.0), (self.outputs, 1))
+        self.outputs, self.spread = loss.likelihood.outputs, np.where(columns, spread[columns], 1)
         self.constraints = [self.data.on_sample(_ROWS_A_ROUND, lambda s: s.source.sum(self._rows))]
-
-        def block(rows: Rows) -> Floats:
-            pull = self._coefficients(rows).sum(axis=1)
-            return rows.design.adjoint(beside(pull, rows.target))
-
-        self.gains = (
-            self.data.sweep(block, outputs=self.outputs)[:, columns] / self.spread
-        ).ravel()
+        self.found = np.zeros((self.outputs, self.data.profile.width))
+        self.gains = self._examine(self.found)[0]
 
     def _coefficients(self, rows: Rows) -> Floats:
         """Each margin as a function of the outputs, with shape (outputs, margins, rows)."""
@@ -137,45 +129,48 @@ class _Program:
         ]
         return sparse.hstack([features * c[margin, row][:, None] for c in coefficients], "csr")
 
-    def exclude(self, columns: Mask) -> None:
-        self.limits[:, columns[self.columns]] = 0
+    def _examine(self, direction: Floats) -> tuple[Floats, list[Any]]:
+        """The objective that would be left after `direction`, and the rows that it violates most."""
+        share, found = _ROWS_A_ROUND / self.data.n_rows, self.found
+
+        def block(rows: Rows) -> tuple[Floats, list[Any]]:
+            coefficients = self._coefficients(rows)
+
+            def margins(weights: Floats) -> Any:
+                a = to_host(rows.design.apply(weights)) if weights.any() else 0 * coefficients[:, 0]
+                return np.einsum("kmn,kn->mn", coefficients, a)
+
+            own = margins(direction)
+            pull = (coefficients * (own + margins(found) < _ZERO)).sum(axis=1)
+            worst = own.min(axis=0)
+            bad = np.flatnonzero(worst < -_ZERO)
+            bad = bad[np.argsort(worst[bad])[: int(share * len(rows)) + 2]]
+            return rows.design.adjoint(beside(pull, rows.target)), [self._rows(rows[bad])] if len(
+                bad
+            ) else []
+
+        gains, violated = self.data.sweep(block, outputs=self.outputs)
+        return (gains[:, self.columns] / self.spread).ravel(), violated
 
     def solve(self) -> Floats | None:
+        """The next direction, on standardised columns, if there is one."""
         from scipy.optimize import linprog
 
-        norm = np.tile(self.columns > 0, 2 * self.outputs)[None].astype(float)
-        bounds = np.column_stack([np.zeros(norm.size), np.tile(self.limits.ravel(), 2)])
+        norm = np.tile(np.where(self.columns, 1, 0.01), 2 * self.outputs)[None]
         options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
         for _ in range(200):
             margins = sparse.vstack(self.constraints)
             matrix = sparse.vstack([sparse.hstack([-margins, margins]), norm])
             limit = np.append(np.zeros(margins.shape[0]), 1)
-            best = linprog(
-                np.append(-self.gains, self.gains), matrix, limit, bounds=bounds, options=options
-            )
+            best = linprog(np.append(-self.gains, self.gains), matrix, limit, options=options)
             if not best.success or -best.fun < 100 * _ZERO:
                 return None
-            scaled = np.subtract(*np.split(best.x, 2)).reshape(self.outputs, -1)
-            direction = np.zeros((self.outputs, self.data.profile.width))
-            direction[:, self.columns] = scaled / self.spread
-            if not (violated := self._violations(direction)):
-                direction[:, self.columns] = scaled
-                return direction
+            scaled, direction = np.zeros((2, *self.found.shape))
+            scaled[:, self.columns] = np.subtract(*np.split(best.x, 2)).reshape(self.outputs, -1)
+            direction[:, self.columns] = scaled[:, self.columns] / self.spread
+            gains, violated = self._examine(direction)
+            if not violated:
+                self.gains, self.found = gains, self.found + direction
+                return scaled
             self.constraints += violated
         return None
-
-    def _violations(self, direction: Floats) -> list[Any]:
-        share = _ROWS_A_ROUND / self.data.n_rows
-
-        def block(rows: Rows) -> list[Any]:
-            margins = self.likelihood.margins(
-                to_host(rows.design.apply(direction)), to_host(rows.target)
-            )
-            assert margins is not None
-            worst = margins.min(axis=0)
-            bad = np.flatnonzero(worst < -_ZERO)
-            bad = bad[np.argsort(worst[bad])[: int(share * len(rows)) + 2]]
-            return [self._rows(rows[bad])] if len(bad) else []
-
-        violated: list[Any] = self.data.sweep(block, outputs=self.outputs)
-        return violated

@@ -54,7 +54,7 @@ class LabelNoise(Likelihood):
 
     def nuisance_penalty(self) -> float:
         """Beta(1, 5) on the share drawn at random: a weak signal cannot tell it from the weights."""
-        return -math.log(1 - self.span) - 5 * math.log(self.span)
+        return -math.log(1 - self.span) - 5 * math.log(self.span) if self.learnt else 0.0
 
     def describe(self) -> str:
         return f"{self.clean.describe()} with label noise"

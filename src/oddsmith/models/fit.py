@@ -12,12 +12,12 @@ from oddsmith.bayes.belief import Belief, log_prior_mass
 from oddsmith.bayes.ep import propagate
 from oddsmith.bayes.mode import Mode, effective_parameters, find_mode
 from oddsmith.bayes.normal import Normal
-from oddsmith.bayes.skew import recentred, skewness
+from oddsmith.bayes.skew import needs_stretch, recentred, skewness, stretch
 from oddsmith.errors import InputError, notify
 from oddsmith.inference.firth import INFORMATION, Jeffreys
 from oddsmith.inference.sandwich import with_errors
 from oddsmith.inference.separation import SeparationWatch
-from oddsmith.likelihoods import Binomial, LabelNoise, Softmax
+from oddsmith.likelihoods import LabelNoise
 from oddsmith.likelihoods.families import Gaussian as GaussianFamily
 from oddsmith.models.data import require_finite
 from oddsmith.models.measures import measure
@@ -30,7 +30,7 @@ from oddsmith.solvers import StartError
 SKEW_LIMIT = 0.02
 """Laplace is good enough if each mean is within this many standard deviations of the mode."""
 
-REFINEMENT_BUDGET = 1e7
+REFINEMENT_BUDGET = 3e6
 """`posterior="auto"` considers EP if a Hessian costs no more than this, in `Plan`'s units."""
 
 
@@ -143,8 +143,11 @@ def _mode(problem: Problem) -> Mode:
     def search(start: Floats) -> Mode:
         if options.prior is not None and not options.bayesian:
             return _firth(problem, start, tolerance)
-        return find_mode(
+        mode = find_mode(
             plan, objective, start, tolerance, wants_curvature, problem.learnt, problem.dispersion
+        )
+        return (
+            _widened(problem, mode, tolerance, wants_curvature) if options.prior == "auto" else mode
         )
 
     def starts() -> Iterator[Floats]:
@@ -165,6 +168,32 @@ def _mode(problem: Problem) -> Mode:
     if isinstance(plan.watch, SeparationWatch):
         plan.watch.conclude(mode.result)
     return mode
+
+
+def _widened(problem: Problem, mode: Mode, tolerance: float, wants_curvature: bool) -> Mode:
+    """Laplace's evidence sizes softmax's prior for the mode, and the weights lie beyond it.
+
+    So the scales are widened once, by (1 + stretch)², which did best on held-out rows of real and
+    simulated tables. Iterating would not settle, because Laplace's covariance,
+    from which the stretch is found, overstates the posterior's more as the prior widens.
+    """
+    objective, result, plan = mode.objective, mode.result, problem.plan
+    if plan.outputs == 1 or not (
+        result.converged and result.curvature and needs_stretch(objective)
+    ):
+        return mode
+    share = stretch(
+        objective, result.point, result.point - problem.start, objective.factor(result.curvature)
+    )
+    precision = objective.penalty.precision.copy()
+    precision[1:] /= (1 + min(share, 0.5)) ** 4
+    objective = replace(objective, penalty=replace(objective.penalty, precision=precision))
+    result = plan.minimise(objective, result.point, tolerance, result)
+    return replace(
+        mode,
+        objective=objective,
+        result=plan.finish(objective, result, tolerance) if wants_curvature else result,
+    )
 
 
 def _firth(problem: Problem, start: Floats, tolerance: float) -> Mode:
@@ -243,11 +272,6 @@ def _refined(
         skewed = skewness(objective.loss, laplace) > SKEW_LIMIT
         belief = propagate(objective, laplace) if skewed else None
         return (belief, "ep") if belief else (laplace, kind)
-    plentiful = problem.observations > 200 * laplace.mean.size
-    if (
-        isinstance(likelihood, Binomial | Softmax | LabelNoise)
-        and likelihood.unbounded
-        and not plentiful
-    ):
-        return recentred(objective, laplace), kind
+    if needs_stretch(objective):
+        return recentred(objective, laplace, problem.start), kind
     return laplace, kind

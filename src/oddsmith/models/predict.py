@@ -1,8 +1,7 @@
 """Running a function of a block of rows over whatever the user passes."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -49,7 +48,7 @@ def is_plain(model: Model, X: Any) -> bool:
 def for_plain(model: Model, X: Floats, function: PerRow) -> tuple[Array, ...]:
     with np.errstate(all="ignore"):
         return tuple(
-            part.T for part in function(Rows(Explicit(Dense(X, model.centre[1:]).matrix())))
+            map(_rows_first, function(Rows(Explicit(Dense(X, model.centre[1:]).matrix()))))
         )
 
 
@@ -58,23 +57,13 @@ def for_rows(
 ) -> tuple[Array, ...]:
     """Arrays whose first axis is the rows, none dropped or reordered."""
     reader, raws = model.schema.reading(supply, roles, labelled)
-    with telling_once() as heard:
-        # A lazy result is computed after this returns, so each partition speaks for itself.
-        work = functools.partial(
-            for_chunk,
-            model,
-            reader,
-            function,
-            announce if isinstance(raws, Partitions) else heard.append,
-        )
-        return supply.collect(raws.map(work), lambda: _for_no_rows(model, function))
-
-
-@contextmanager
-def telling_once() -> Iterator[list[Surprises]]:
     heard: list[Surprises] = []
-    yield heard
+    # A lazy result is computed after this returns, so each partition speaks for itself.
+    tell = announce if isinstance(raws, Partitions) else heard.append
+    results = raws.map(functools.partial(for_chunk, model, reader, function, tell))
+    collected = supply.collect(results, lambda: _for_no_rows(model, function))
     announce(sum(heard, Surprises()))
+    return collected
 
 
 def for_chunk(
@@ -91,7 +80,7 @@ def for_chunk(
         rows,
     )
     return tuple(
-        namespace(column[0]).concat([part.T for part in column])
+        namespace(column[0]).concat(list(map(_rows_first, column)))
         for column in zip(*parts, strict=True)
     )
 
@@ -104,8 +93,14 @@ def encoded(model: Model, batch: Batch, tell: Callable[[Surprises], None]) -> Ro
     return replace(rows, design=rows.design.centred(model.centre))
 
 
+def _rows_first(values: Array) -> Array:
+    if isinstance(values, np.ndarray):
+        return values.T
+    return namespace(values).permute_dims(values, tuple(range(values.ndim))[::-1])
+
+
 def _for_no_rows(model: Model, function: PerRow) -> tuple[Array, ...]:
     """Empty arrays of the right shapes, found by trying the average row."""
     average = Rows(Explicit(np.eye(1, len(model.centre))), np.ones(1))
     with np.errstate(all="ignore"):
-        return tuple(part.T[:0] for part in function(average))
+        return tuple(_rows_first(part)[:0] for part in function(average))

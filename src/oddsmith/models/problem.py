@@ -141,9 +141,9 @@ def pose(intake: Intake, likelihood: Likelihood, options: Options) -> Problem:
     if options.dispersion is None:
         first = _null_dispersion(intake, likelihood) * data.total_weight / observations
         # With about as many weights as rows, an exact fit is no evidence that there is no noise.
-        least = 1e-6 if 2 * layout.width > observations else 1e-13
+        least = 1e-6 if options.bayesian and 2 * layout.width > observations else 1e-12
         loss = Loss(data, likelihood, first, track_pearson=True)
-        dispersion = Dispersion(observations, first * (least if options.bayesian else 1e-22))
+        dispersion = Dispersion(observations, first * least)
     plan = plan_for(data, likelihood, options, choose_form(data, likelihood, options, penalty))
     objective = Objective(loss, penalty)
     return Problem(
@@ -205,7 +205,7 @@ def _null_dispersion(intake: Intake, likelihood: Likelihood) -> float:
     variance = getattr(likelihood, "variance", None)
     if variance is None:
         return 1.0
-    spread = target.scatter / target.weight or target.mean**2 or 1.0
+    spread = max(target.scatter / target.weight, 1e-6 * target.mean**2) or 1.0
     return float(spread / (variance(target.mean) or 1.0))
 
 

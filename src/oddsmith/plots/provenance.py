@@ -4,12 +4,11 @@ A model keeps no rows. It can recognise all of its training rows together, in an
 that it kept. It cannot recognise some of them, alone or mixed with others.
 """
 
-import contextlib
 from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.analysis.diagnostics import influence, leave_one_out
+from oddsmith.analysis.diagnostics import leave_one_out
 from oddsmith.analysis.refits import training_loss
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch
@@ -61,8 +60,6 @@ def _are_training_rows(subject: Subject, batch: Batch) -> bool:
         expected = known.means * known.weights[:, None]
         expected[:, 0] = known.weights
         return bool((abs(sums - expected) <= 1e-4 * abs(expected).max(axis=0) + 1e-6).all())
-    if record.facts.deviance is None:  # after `partial_fit`, the count is all that could be checked
-        return False
     try:
         _training_loss(record, batch)
     except InputError:
@@ -86,21 +83,16 @@ def _without_each_row(subject: Subject, batch: Batch) -> tuple[Scores, Claim]:
     except InputError:  # it has no full covariance
         return Scores.of(subject, batch), _TRAINING
     lost = np.asarray(~np.isfinite(expected).all(axis=0))
-    if not record.bayesian:  # a row that alone determines a weight would predict itself
-        with contextlib.suppress(InputError):  # softmax and label noise have no leverage
-            lost |= influence(record, loss)["leverage"] > 1 - 1e-6
     if lost.all():
         return Scores.of(subject, batch), _TRAINING
     batch = batch.without({"no other row to predict them from": lost})
     claim = _LEAVE_ONE_OUT
-    if batch.weight is not None and batch.weight.max() > 1:
+    if record.facts.weights == "frequency" and batch.weight is not None and batch.weight.max() > 1:
         weighted = (
             " A weighted row is taken as that many separate cases, and only one is left out. If it "
             "is really a single case, the figures flatter the model."
         )
-        claim = Claim(
-            claim.title, claim.explanation + weighted, record.facts.weights == "frequency"
-        )
+        claim = Claim(claim.title, claim.explanation + weighted, True)
     return Scores(subject, batch, expected[:, ~lost]), claim
 
 

@@ -1,0 +1,88 @@
+"""Large problems of awkward kinds end within the tolerance, as judged by plain NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+import oddsmith as od
+
+
+def problem(kind, n_rows=120_000, width=40):
+    random = np.random.default_rng(len(kind))
+    X = random.standard_normal((n_rows, width))
+    weights, level = random.standard_normal(width) / np.sqrt(width), 0
+    if kind == "rare columns":
+        X[:, :15] = random.random((n_rows, 15)) < np.geomspace(1e-5, 1e-3, 15)
+        weights[:15] = 3
+    elif kind == "heavy tails":
+        X = random.standard_t(1.5, X.shape)
+    elif kind == "correlated":
+        X = 0.01 * X + X[:, :1]
+    elif kind == "rare events":
+        level = -7
+    elif kind == "nearly separable":
+        weights *= 100
+    y = X @ weights + level + random.logistic(size=n_rows) > 0
+    order = np.argsort(y) if kind == "sorted" else slice(None)
+    return X[order], y[order]
+
+
+KINDS = [
+    "plain",
+    "sorted",
+    "rare columns",
+    "heavy tails",
+    "correlated",
+    "rare events",
+    "nearly separable",
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("posterior", ["mode", "laplace"])
+def test_within_the_tolerance(kind, posterior):
+    X, y = problem(kind)
+    model = od.LogisticRegression(od.Normal(precision=0.5), posterior=posterior).fit(X, y)
+    features, weights = np.column_stack([np.ones(len(y)), X]), model.posterior_.mean
+    prior, a = np.append(0, np.full(X.shape[1], 0.5)), features @ weights
+    p = special.expit(a)
+    gradient, hessian = (
+        features.T @ (p - y) + prior * weights,
+        features.T * (p * (1 - p)) @ features + np.diag(prior),
+    )
+    assert gradient @ np.linalg.solve(hessian, gradient) / 2 < (
+        1e-3 if posterior == "mode" else 1e-6
+    )
+    assert_allclose(model.log_likelihood_, -(np.logaddexp(0, a) - y * a).sum(), atol=0.005)
+    if posterior == "laplace":
+        assert_allclose(model.posterior_.std**2, np.linalg.inv(hessian).diagonal(), rtol=0.01)
+
+
+def test_large_softmax_is_within_the_tolerance():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((40_000, 30)) + random.standard_normal((40_000, 1))
+    y = (X @ random.standard_normal((30, 6)) / 4 + random.gumbel(size=(40_000, 6))).argmax(1)
+    fast, exact = (
+        od.LogisticRegression(od.Normal(), posterior="mode", **o).fit(X, y)
+        for o in ({}, {"solver": "newton", "tol": 1e-10})
+    )
+    values = [
+        -m.predict_log_proba(X)[np.arange(len(y)), y].sum() + (m.coef_**2).sum() / 2
+        for m in (fast, exact)
+    ]
+    assert 0 <= values[0] - values[1] < 1e-3
+
+
+def test_the_users_array_is_not_copied():
+    import tracemalloc
+
+    X, y = problem("plain", 400_000, 100)
+    model = od.LogisticRegression(od.Normal(), posterior="laplace")
+    for features in (X, np.asfortranarray(X, np.float32)):
+        model.fit(features[:100_000], y[:100_000])
+        tracemalloc.start()
+        model.fit(features, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < features.nbytes / 3
