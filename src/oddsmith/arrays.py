@@ -31,7 +31,7 @@ def is_foreign(array: object) -> bool:
 
 
 def to_host(array: Array) -> NDArray[Any]:
-    if not is_foreign(array):
+    if type(array) is np.ndarray or not is_foreign(array):
         return np.asarray(array)
     if array_api_compat.is_torch_array(array):
         return np.asarray(array.detach().cpu())
@@ -50,14 +50,14 @@ def take(array: Array, rows: Selection, axis: int = 0) -> Array:
     if isinstance(rows, slice):
         rows = slice(*rows.indices(array.shape[axis]))
         return array[rows, ...] if axis == 0 else array[..., rows]
-    if isinstance(array, np.ndarray):  # `np.take` would first copy a strided array whole
+    if isinstance(array, np.ndarray) and not array.flags.c_contiguous:  # `take` would copy it whole
         return array[rows] if axis == 0 else array[..., rows]
     return namespace(array).take(array, beside(rows, array), axis=axis)
 
 
 def total(values: Array, weight: Array | None = None) -> float:
     if isinstance(values, np.ndarray):
-        return float(values.sum() if weight is None else (values @ weight).sum())
+        return float(np.add.reduce(values if weight is None else values @ weight, axis=None))
     return float(namespace(values).sum(values if weight is None else values * weight))
 
 

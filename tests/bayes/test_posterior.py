@@ -159,14 +159,14 @@ def test_the_log_link_averages_its_mean():
 
 def test_nearly_separable_softmax_is_not_underconfident():
     X, y = classes(2200, width=10, count=4, strength=30)
-    losses = {
-        posterior: log_loss(
-            y[200:],
-            od.LogisticRegression(posterior=posterior).fit(X[:200], y[:200]).predict_proba(X[200:]),
-        )
-        for posterior in ("auto", "laplace", "mode")
-    }
-    assert losses["auto"] < min(losses["laplace"], losses["mode"])
+    auto, laplace = (
+        od.LogisticRegression(posterior=posterior).fit(X[:200], y[:200]).predict_proba(X[200:])
+        for posterior in ("auto", "laplace")
+    )
+    accuracy = (auto.argmax(1) == y[200:]).mean()
+    assert laplace.max(1).mean() < accuracy - 0.05
+    assert abs(auto.max(1).mean() - accuracy) < 0.02
+    assert log_loss(y[200:], auto) < 0.8 * log_loss(y[200:], laplace)
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_zero_exposure():
 
 def test_absent_and_repeated_columns():
     model = od.LogisticRegression().fit(X, Y)
-    with pytest.raises(od.InputError, match="no column 'group'. Did you mean 'Groups'"):
+    with pytest.raises(od.InputError, match=r"no column 'group'. Did you mean 'Groups'"):
         model.predict(X.rename(columns={"group": "Groups"}))
     for twice in (pd.concat([X, X["x"]], axis=1), pa.table(X).append_column("x", [X["x"]])):
         with pytest.raises(od.InputError, match="more than one column named 'x'"):
@@ -124,5 +124,5 @@ def test_an_offset_under_softmax():
 def test_a_hessian_that_would_not_fit():
     wide = sparse.random_array((20_000, 400_000), density=1e-5, format="csr", rng=0)
     for model in (od.LogisticRegression(posterior="laplace"), od.LogisticRegression(None)):
-        with pytest.raises(od.TooLargeError, match="posterior='auto'|Use a prior"):
+        with pytest.raises(od.TooLargeError, match=r"posterior='auto'|Use a prior"):
             model.fit(wide, np.arange(20_000) % 2)

@@ -1,5 +1,6 @@
 """Files, lazy frames, Dask and other array libraries give the answers of a fit in memory."""
 
+import itertools
 import os
 import signal
 import tempfile
@@ -22,7 +23,7 @@ from tests.data import classes, mixed
 DATA = mixed(30_000, 70).sort_values(["event", "group"], ignore_index=True)
 DATA.loc[::50, "z"] = np.nan
 CUTS = [0, 0, 40, 9000, 9000, 22_000, 30_000]
-PARTS = [DATA[a:b] for a, b in zip(CUTS, CUTS[1:], strict=False)]
+PARTS = [DATA[a:b] for a, b in itertools.pairwise(CUTS)]
 MODELS = {
     "laplace": (
         od.LogisticRegression(

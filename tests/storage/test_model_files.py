@@ -82,20 +82,23 @@ def test_a_version_1_file_opens():
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "m.odds"
     clone(MODELS[0]).set_params(label_noise=None).fit(DATA).save(path)
+    return path
+
+
+def members(path):
     with zipfile.ZipFile(path) as archive:
-        return path, {name: archive.read(name) for name in archive.namelist()}
+        return {name: archive.read(name) for name in archive.namelist()}
 
 
 def rewritten(saved, manifest, compression=zipfile.ZIP_STORED):
-    path, members = saved
-    with zipfile.ZipFile(other := path.with_name("other.odds"), "w", compression) as archive:
-        for name, content in (members | {"model.json": manifest}).items():
+    with zipfile.ZipFile(other := saved.with_name("other.odds"), "w", compression) as archive:
+        for name, content in (members(saved) | {"model.json": manifest}).items():
             archive.writestr(name, content)
     return other
 
 
 def test_files_that_are_refused(saved, tmp_path):
-    manifest, whole = saved[1]["model.json"], saved[0].read_bytes()
+    manifest, whole = members(saved)["model.json"], saved.read_bytes()
     with pytest.raises(od.ModelFileError, match="newer oddsmith"):
         od.load(rewritten(saved, manifest.replace(b'"version": 1', b'"version": 2')))
     with pytest.raises(od.ModelFileError, match="compressed"):
@@ -115,10 +118,10 @@ def test_files_that_are_refused(saved, tmp_path):
 
 
 def test_a_failed_save_leaves_the_old_file(saved):
-    before, model = saved[0].read_bytes(), od.load(saved[0]).set_params(event=print)
+    before, model = saved.read_bytes(), od.load(saved).set_params(event=print)
     with pytest.raises(od.InputError, match="plain data"):
-        model.save(saved[0])
-    assert saved[0].read_bytes() == before
+        model.save(saved)
+    assert saved.read_bytes() == before
 
 
 def slots(node):
@@ -135,7 +138,7 @@ def slots(node):
 )
 @pytest.mark.filterwarnings("ignore::oddsmith.Notice")
 def test_any_edit_loads_a_usable_model_or_is_refused(saved, place, value):
-    manifest = json.loads(saved[1]["model.json"])
+    manifest = json.loads(members(saved)["model.json"])
     places = list(slots(manifest))
     node, key = places[place % len(places)]
     node[key] = value

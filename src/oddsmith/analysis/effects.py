@@ -74,7 +74,7 @@ def _changes(model: Regression, names: list[str], batch: Batch) -> Any:
         """The summed prediction and its gradient, with one column replaced or the design moved."""
         features = batch.features | {column.name: column} if column else batch.features
         rows = encoded(model, replace(batch, features=features), lambda _: None)
-        rows = rows if shift is None else replace(rows, design=rows.design.centred(-shift))
+        rows = rows if shift is None else rows.centred(-shift)
         size = rows.design.profile.block_rows(len(model.weights))
         return list(sum_blocks(functools.partial(_block, model), size, rows))
 

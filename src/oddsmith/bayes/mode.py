@@ -50,7 +50,6 @@ def find_mode(
     objective: Objective,
     start: Floats,
     tolerance: float,
-    wants_curvature: bool,
     prior: LearntPrior | None = None,
     dispersion: Dispersion | None = None,
 ) -> Mode:
@@ -62,7 +61,7 @@ def find_mode(
             mode = replace(mode, result=again)
     else:
         mode = Mode(objective, plan.minimise(objective, start, tolerance))
-    if wants_curvature:
+    if not plan.point_only:
         mode = replace(mode, result=plan.finish(mode.objective, mode.result, tolerance))
     if dispersion and mode.result.converged:
         return _with_dispersion(mode, dispersion, final=True)

@@ -1,5 +1,6 @@
 """A Gaussian prior that the user states."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -55,12 +56,12 @@ class Normal:
 
     def penalty(self, layout: Layout, outputs: int) -> Penalty:
         mean = self.centre(layout)
-        if not np.isfinite(mean).all():
+        if not math.isfinite(mean @ mean):
             raise InputError("The prior's mean must be finite.")
         # What all classes share is nothing to the likelihood. It returns in the reported posterior.
         centre = mean[None] if outputs == 1 else np.zeros((outputs, layout.width))
         earlier = None
-        if np.ndim(self.precision) == 2:
+        if not isinstance(self.precision, float) and np.ndim(self.precision) == 2:
             earlier = Quadratic(centre, 0.0, np.zeros_like(centre), self._matrix(layout, outputs))
             precision = np.where(layout.spare, np.median(np.diagonal(self.precision)), 0.0)
         else:

@@ -124,26 +124,39 @@ def sparse_adjoint(
 
 
 @compiled
+def sparse_adjoint_of_four(
+    starts: Integers, columns: Integers, data: Floats | None, values: Floats, out: Floats
+) -> None:
+    """`sparse_adjoint` of four rows of `values` at once, into the four columns of `out`."""
+    for i in range(values.shape[1]):
+        a, b, c, d = values[0, i], values[1, i], values[2, i], values[3, i]
+        for e in range(starts[i], starts[i + 1]):
+            column, value = columns[e], 1.0 if data is None else data[e]
+            out[column, 0] += a * value
+            out[column, 1] += b * value
+            out[column, 2] += c * value
+            out[column, 3] += d * value
+
+
+@compiled
 def sparse_gram(
     starts: Integers,
     columns: Integers,
     data: Floats | None,
-    dense: Floats,
     weight: Floats,
     lower: Floats,
     diagonal: Floats,
 ) -> None:
-    """Cross-tabulate the sparse columns with the `dense` ones and with each other."""
-    width = np.uint64(dense.shape[1])
+    """Cross-tabulate the columns. `lower` needs no columns for the tail."""
+    flat, width = lower.ravel(), np.uint64(lower.shape[1])
     for i in range(len(weight)):
-        for e in range(starts[i], starts[i + 1]):
+        first, row_weight = starts[i], weight[i]
+        for e in range(first, starts[i + 1]):
             column, value = columns[e], 1.0 if data is None else data[e]
-            weighted = weight[i] * value
+            weighted, row = row_weight * value, column * width
             diagonal[column] += weighted * value
-            for j in range(width):
-                lower[column, j] += weighted * dense[i, j]
-            for f in range(starts[i], e):
-                lower[column, width + columns[f]] += weighted * (1.0 if data is None else data[f])
+            for f in range(first, e):
+                flat[row + columns[f]] += weighted * (1.0 if data is None else data[f])
 
 
 @compiled
@@ -156,7 +169,7 @@ def sparse_quadratic(
     diagonal: Floats,
     out: Floats,
 ) -> None:
-    """The transpose of `sparse_gram`: it reads the entries that that one writes."""
+    """Add the terms of φᵀSφ that involve a sparse column. `lower` holds those rows of S."""
     width = np.uint64(dense.shape[1])
     for i in range(len(out)):
         for e in range(starts[i], starts[i + 1]):

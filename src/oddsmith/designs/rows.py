@@ -35,6 +35,12 @@ class Rows:
         joined = (None if v[0] is None else np.concatenate(v) for v in vectors)
         return Rows(designs[0].stacked(designs), *joined)
 
+    def compact(self) -> "Rows":
+        return Rows(self.design.compact(), self.target, self.weight, self.offset, self.groups)
+
+    def centred(self, centre: Floats) -> "Rows":
+        return Rows(self.design.centred(centre), self.target, self.weight, self.offset, self.groups)
+
     def predictor(self, weights: Floats) -> Array:
         a = self.design.apply(weights)
         return a if self.offset is None else a + self.offset

@@ -37,6 +37,17 @@ class Entries:
         data = None if self.data is None else self.data[picked]
         return Entries(starts, self.columns[picked], data, self.width)
 
+    def adjoint(self, values: Floats, squared: bool = False) -> Floats:
+        values, entries = np.ascontiguousarray(values), self.arguments(squared)
+        out, in_fours = np.zeros((len(values), self.width)), len(values) // 4 * 4
+        for k in range(0, in_fours, 4):
+            sums = np.zeros((self.width, 4))
+            kernels().sparse_adjoint_of_four(*entries, values[k : k + 4], sums)
+            out[k : k + 4] = sums.T
+        for k in range(in_fours, len(values)):
+            kernels().sparse_adjoint(*entries, values[k], out[k])
+        return out
+
     def arguments(self, squared: bool = False) -> tuple[Any, ...]:
         """For the kernels. Unsigned indices spare them a test for negative ones."""
         data = np.square(self.data, dtype=float) if squared and self.data is not None else self.data
@@ -89,23 +100,23 @@ class Mixed(Design):
         return out
 
     def adjoint(self, values: Floats, squared: bool = False) -> Floats:
-        out = np.zeros((len(values), self.split + self.entries.width))
-        out[:, : self.split] = self.dense.adjoint(values, squared)
-        entries = self.entries.arguments(squared)
-        for vector, target in zip(np.ascontiguousarray(values), out, strict=True):
-            kernels().sparse_adjoint(*entries, vector, target[self.split :])
-        return out
+        sums = self.entries.adjoint(values, squared)
+        return np.concatenate([self.dense.adjoint(values, squared), sums], axis=1)
 
     def gram(self, weight: Floats, single: bool = False) -> Arrow:
-        split, width = self.split, self.split + self.entries.width
-        columns, diagonal = np.zeros((width, width - self.tail)), np.zeros(self.entries.width)
-        dense, weight = self.dense.matrix(), np.ascontiguousarray(weight)
-        kernels().sparse_gram(*self.entries.arguments(), dense, weight, columns[split:], diagonal)
-        head = columns[: width - self.tail]
-        head += head.T
-        head[:split, :split] = self.dense.gram(weight).columns
-        np.fill_diagonal(head[split:, split:], diagonal[: len(head) - split])
-        return Arrow(columns, diagonal[len(head) - split :])
+        count = self.entries.width
+        lower, diagonal = np.zeros((count, count - self.tail)), np.zeros(count)
+        kernels().sparse_gram(
+            *self.entries.arguments(), np.ascontiguousarray(weight), lower, diagonal
+        )
+        square = lower[: count - self.tail]
+        square += square.T
+        np.fill_diagonal(square, diagonal[: len(square)])
+        dense = self.dense.matrix()
+        weighted = np.multiply(dense.T, weight, order="C")
+        cross, corner = self.entries.adjoint(weighted), weighted @ dense
+        columns = np.block([[(corner + corner.T) / 2, cross[:, : len(square)]], [cross.T, lower]])
+        return Arrow(np.ascontiguousarray(columns), diagonal[len(square) :])
 
     def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
         out: Floats = self.dense.quadratic(inner, single)

@@ -16,6 +16,7 @@ from oddsmith.designs import Subset
 from oddsmith.errors import InputError, listed, notify, suggestion
 from oddsmith.features.column import Column, column_of
 from oddsmith.features.formula import Value
+from oddsmith.sources.threads import each
 
 Table = dict[str, Column]
 
@@ -208,26 +209,25 @@ class Reader:
         return batch, roles
 
     def _table(self, X: Any) -> tuple[Table, int]:
+        needed = self.needed
         if (frame := frame_of(X)) is None:
             matrix = matrix_of(X)
             if (
                 sparse.issparse(matrix)
-                or matrix.shape[1] != len(self.needed)
+                or matrix.shape[1] != len(needed)
                 or self.named
                 or self.offsets
             ):
-                raise InputError(
-                    f"This model needs a table with the columns {listed(self.needed)}."
-                )
-            matrix = to_host(matrix)
-            return {name: column_of(name, matrix[:, j]) for j, name in enumerate(self.needed)}, len(
-                matrix
-            )
-        labels = {str(label): label for label in frame.columns}
-        require_columns(self.needed, list(labels))
-        return {name: column_of(name, frame.get_column(labels[name])) for name in self.needed}, len(
-            frame
+                raise InputError(f"This model needs a table with the columns {listed(needed)}.")
+            values, n_rows = list(to_host(matrix).T), matrix.shape[0]
+        else:
+            labels = {str(label): label for label in frame.columns}
+            require_columns(needed, list(labels))
+            values, n_rows = [frame.get_column(labels[name]) for name in needed], len(frame)
+        columns = each(
+            lambda pair: column_of(*pair), list(zip(needed, values, strict=True)), n_rows
         )
+        return dict(zip(needed, columns, strict=True)), n_rows
 
 
 def _vector(role: str, values: Any, n_rows: int) -> Column:

@@ -24,7 +24,7 @@ _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 def spell(value: object) -> str:
     """A level's name. 1, 1.0 and "1" have the same one."""
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, (float, np.floating)) and value.is_integer():
         return str(int(value))
     name = str(value)
     return name[:-2] if name.endswith(".0") and re.fullmatch(r"-?(0|[1-9]\d*)\.0", name) else name
@@ -78,8 +78,8 @@ class Column:
         if self.levels is not None:
             return self
         levels, codes = _factorise(self.values)
-        return replace(
-            self, values=codes, levels=levels.astype(bool) if self.kind == "boolean" else levels
+        return Column(
+            self.name, self.kind, codes, levels.astype(bool) if self.kind == "boolean" else levels
         )
 
     @functools.cached_property

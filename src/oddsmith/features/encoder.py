@@ -16,6 +16,8 @@ from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, Table
 from oddsmith.features.column import Kind
 from oddsmith.features.terms import Factor, Indicator, Numeric, Surprises, Term
+from oddsmith.sources.source import blocks
+from oddsmith.sources.threads import each
 
 SHORTEST_TAIL = 64
 
@@ -141,18 +143,27 @@ class TableEncoder:
         dense = Dense(Columns.of(plain, n_rows))
         if not (coded := [term for term in terms if term.factors]):
             return dense
-        codes = {name: factor.codes(table, surprises) for name, factor in self.factors.items()}
+        found = each(
+            lambda factor: factor.codes(table, surprises), list(self.factors.values()), n_rows
+        )
+        codes = dict(zip(self.factors, found, strict=True))
         slots = sum(term.slots for term in coded)
-        columns = np.empty((n_rows, slots), np.int32)
         data = np.ones((n_rows, slots)) if any(term.numerics for term in coded) else None
-        slot, width = 0, 0
+        placed, width = list[tuple[Integers, int]](), 0
         for term in coded:
             cells = term.cells(codes)
             for values in term.values(table, gappy) if term.numerics else [None]:
-                np.add(cells, width, out=columns[:, slot])
                 if data is not None and values is not None:
-                    data[:, slot] = values
-                slot, width = slot + 1, width + math.prod(term.grid)
+                    data[:, len(placed)] = values
+                placed.append((cells, width))
+                width += math.prod(term.grid)
+        columns = np.empty((n_rows, slots), np.int32)
+
+        def interleave(rows: slice) -> None:
+            for slot, (cells, first) in enumerate(placed):
+                np.add(cells[rows], first, out=columns[rows, slot])
+
+        each(interleave, blocks(n_rows, 2**16), n_rows)
         starts = np.arange(
             0, columns.size + 1, slots, np.int32 if columns.size < 2**31 else np.int64
         )

@@ -5,6 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from oddsmith.arrays import Floats
 from oddsmith.errors import InputError, listed, notify
 from oddsmith.features.batch import ROLES, Batch, Reader, require_columns
 from oddsmith.features.column import Kind
@@ -47,6 +50,17 @@ class Intake:
         if self.target is None:
             raise _no_rows(self.left_out)
         return self.target
+
+    @functools.cached_property
+    def target_mean(self) -> Floats:
+        """The mean, or each class's share."""
+        target, outcome = self.require_rows(), self.schema.target
+        if target.classes is None:
+            return np.array([target.mean])
+        shares = [0.0] * len(outcome.names)
+        for name, weight in target.classes.weights.items():
+            shares[outcome.position(name)] += weight / target.weight
+        return np.array(shares)
 
 
 def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intake:

@@ -62,7 +62,7 @@ class Schema:
         if groups and batch.groups is not None:
             codes = np.array([groups.get(name, 0) for name in batch.groups.names], int)
             codes = codes[batch.groups.coded.values]
-        return Rows(design.compact(), vectors[0], vectors[1], vectors[2], codes)
+        return Rows(design, vectors[0], vectors[1], vectors[2], codes)
 
     def reading(
         self, supply: Supply, roles: Mapping[str, Any], labelled: bool

@@ -13,6 +13,7 @@ from oddsmith.features.column import Column, Kind
 from oddsmith.features.formula import Formula, Value
 from oddsmith.features.target import Tally
 from oddsmith.sources.source import add, spread, sum_blocks
+from oddsmith.sources.threads import each
 
 FEW_VALUES = 10
 MAX_LEVELS = 2_000_000
@@ -84,15 +85,13 @@ def survey_table(
     ]
     sums, gaps = _sums(list(dict.fromkeys(values)), batch)
     rows = glimpse(batch)
-    columns = Keyed(
-        (
-            name,
-            _numbers(column, rows, gaps.get(name, 0))
-            if name in numeric
-            else _levels(column, batch.weight, name in formula.named or name in factors),
-        )
-        for name, column in table.items()
-    )
+
+    def survey(name: str) -> ColumnSurvey:
+        if name in numeric:
+            return _numbers(table[name], rows, gaps.get(name, 0))
+        return _levels(table[name], batch.weight, name in formula.named or name in factors)
+
+    columns = Keyed(zip(table, each(survey, list(table), len(batch)), strict=True))
     points = Keyed(
         (inputs, Distinct.of(np.column_stack([evaluate(value, table) for value in inputs])))
         for inputs in {variable.inputs for variable in variables if variable.function in BASES}

@@ -1,5 +1,6 @@
 """The target: what one pass shows of it, and how it becomes numbers."""
 
+import functools
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -115,13 +116,12 @@ def _fingerprint(values: NDArray[Any], weight: Floats | None) -> int:
 
 
 def _require_labels(column: Column) -> None:
-    head = column.values[:1000]
-    if column.levels is None and head.dtype.kind == "f" and (head == np.floor(head)).all():
-        head = column.coded.levels  # type: ignore[assignment]
-    if column.levels is None and head.dtype.kind == "f":
-        if np.isinf(head).any():
-            raise InputError(f"The target {column.name!r} holds infinity.")
-        if (odd := head[head != np.floor(head)]).size:
+    if column.levels is None and column.values.dtype.kind == "f":
+        # A glance at a long column saves sorting one that is plainly continuous.
+        glance = column.values[: 1000 * (len(column) > 10_000)]
+        values = glance if len(glance) and (glance % 1).any() else column.coded.levels
+        assert values is not None
+        if odd := [value for value in values.tolist() if not float(value).is_integer()]:
             raise InputError(
                 f"Unknown label type: continuous. The target {column.name!r} holds {odd[0]:g}, but "
                 "a classifier needs labels. For measurements or proportions, use GLM."
@@ -141,12 +141,12 @@ class Target:
     @classmethod
     def of_labels(cls, name: str, labels: Any, event: Any) -> "Target":
         labels = list(labels)
-        kinds = {type(label) for label in labels}
-        if str in kinds or not all(np.isscalar(label) for label in labels):
+        kinds = set(map(type, labels))
+        if not all(issubclass(kind, int | float | np.generic) for kind in kinds):
             mixed = len(kinds) > 1
             classes = np.fromiter(sorted(labels, key=spell if mixed else None), object, len(labels))
         else:
-            classes = np.unique(labels)
+            classes = np.array(sorted(set(labels)))
         if len(classes) < 2:
             raise InputError(
                 f"The target {name!r} has only one class, {listed(classes.tolist())}, and fitting "
@@ -155,7 +155,7 @@ class Target:
         target = cls(name, classes, 1 if len(classes) == 2 else None)
         return target if event is None else cls(name, classes, target.position(event, "The event"))
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         return [] if self.classes is None else [spell(label) for label in self.classes.tolist()]
 
@@ -166,12 +166,17 @@ class Target:
             )
         return found
 
-    def _positions(self, names: list[str]) -> list[int]:
+    @functools.cached_property
+    def _known(self) -> dict[str, int]:
         known = {name: position for position, name in enumerate(self.names)}
         for truth, number in (("False", "0"), ("True", "1")):
             if (position := known.get(truth, known.get(number))) is not None:
                 known = {truth: position, number: position} | known
-        return [known.get(name, known.get(respell(name), -1)) for name in names]
+        return known
+
+    def _positions(self, names: list[str]) -> list[int]:
+        known = self._known
+        return [known[name] if name in known else known.get(respell(name), -1) for name in names]
 
     def encode(self, column: Column) -> Floats:
         if self.classes is None:

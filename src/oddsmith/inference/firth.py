@@ -10,7 +10,6 @@ from oddsmith.objectives import Evaluation, Gather, Objective, Quadratic
 from oddsmith.objectives.curvature import Full, IndefiniteError
 from oddsmith.solvers import Result, minimise
 from oddsmith.solvers.quasi_newton import QuasiNewton, Rung
-from oddsmith.sources.threads import claim_threads
 
 INFORMATION = Gather(Full, expected=True)
 _STEP = 1e-5
@@ -48,6 +47,4 @@ class Jeffreys(Objective):
         return Evaluation(value, gradient, evidence, plain.pearson)
 
     def minimise(self, start: Floats, tolerance: float, max_steps: int = 500) -> Result:
-        if self.loss.data.n_rows * start.size > 50_000:
-            claim_threads()
         return minimise(self, start, QuasiNewton([Rung(INFORMATION, 3)]), tolerance, max_steps)

@@ -144,6 +144,11 @@ class Likelihood(ABC):
         """The size of a large change in the predictor, given the target's moments."""
         return 1.0
 
+    def first_step(self, explained: float) -> float:
+        """How many Newton steps long the first from the null model should be, if the columns
+        explain this share of the target's variance."""
+        return 1.0
+
     def pearson(self, a: Array, slope: Array, weight: Array | None) -> float:
         """Σ (y − μ)² / V(μ)."""
         xp, information = namespace(a), self.information(a).diagonal

@@ -54,7 +54,7 @@ class Binomial(Likelihood):
         return RowCurvature(self.mean(a) * self.link.log_cdf(a)[1])
 
     def predictor(self, mean: Floats) -> Floats:
-        return self.link.quantile(np.clip(mean[-1:], 1e-9, 1 - 1e-9))
+        return self.link.quantile(np.minimum(np.maximum(mean[-1:], 1e-9), 1 - 1e-9))
 
     def log_odds(self, a: Array) -> Array:
         return self.link.log_cdf(a)[0] - self.link.log_survival(a)[0]
@@ -86,6 +86,10 @@ class Binomial(Likelihood):
         odds = np.array([-0.5, 0.5]) + (0 if self.unbounded else special.logit(mean))
         return float(np.ptp(self.link.quantile(special.expit(np.clip(odds, -20, 20))))) or 1.0
 
+    def first_step(self, explained: float) -> float:
+        """Newton's is least squares. This makes it Fisher's direction at its own length (PRML 4.1.5)."""
+        return 1 / (1 - min(explained, 0.5))
+
     def smoothed(self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any]) -> Terms:
         sign = 2 * y - 1
         if _is_binary(y) and (jet := self.link.smoothed_log_cdf(sign * mean, variance)):
@@ -109,13 +113,13 @@ class Logistic(Binomial):
     def terms(self, a: Array, y: Array) -> Terms:
         xp = namespace(a)
         odds = xp.exp(-xp.abs(a))
-        rarer = odds / (1 + odds)
-        miss = (1 - y) - xp.astype(xp.signbit(a), xp.float64)  # the likelier label, less y
-        return Terms(
-            miss * a + xp.log1p(odds),
-            miss - xp.copysign(rarer, a),
-            lambda: RowCurvature(rarer * (1 - rarer)),
-        )
+        both = 1 + odds
+        rarer = odds / both
+        miss = (0.5 + xp.copysign(0.5, a)) - y  # the likelier label, less y
+        loss = xp.log(both)
+        loss += odds - (both - 1)  # with what rounding took, this is log1p in half the time
+        loss += miss * a
+        return Terms(loss, miss - xp.copysign(rarer, a), lambda: RowCurvature(rarer / both))
 
     def information(self, a: Array) -> RowCurvature:
         xp = namespace(a)

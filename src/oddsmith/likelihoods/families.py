@@ -97,7 +97,9 @@ class Family(Likelihood):
         return total(self.log_constant(y, dispersion), weight)
 
     def saturated(self, y: Floats) -> Floats:
-        return np.where(y > 0, self.loss(np.log(y), y)[0], 0)
+        loss, positive = np.zeros(len(y)), np.flatnonzero(y > 0)
+        loss[positive] = self.loss(np.log(y[positive]), y[positive])[0]
+        return loss
 
     def margins(self, a: Floats, y: Floats) -> Floats | None:
         """A zero is fitted best by a mean that falls for ever."""
@@ -164,7 +166,9 @@ class Poisson(Family):
         return mean
 
     def log_constant(self, y: Floats, dispersion: Any) -> Floats:
-        return np.asarray(-special.gammaln(y + 1))
+        constant, counted = np.zeros(len(y)), np.flatnonzero(y)
+        constant[counted] = -special.gammaln(y[counted] + 1)
+        return constant
 
 
 @dataclass(frozen=True)

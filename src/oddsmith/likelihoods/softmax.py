@@ -29,21 +29,18 @@ class Softmax(Likelihood):
         xp = namespace(a)
         shifted = a - xp.max(a, axis=0)
         own = xp.take_along_axis(shifted, xp.astype(y, xp.int64)[None, :], axis=0)[0, :]
-        hit = xp.astype(beside(np.arange(float(self.classes))[:, None], a) == y, xp.float64)
-        slope = xp.exp(shifted)
-        slope -= slope * hit
+        hit = beside(np.arange(float(self.classes))[:, None], a) == y
+        odds = xp.exp(shifted)
+        slope = xp.where(hit, 0.0, odds)
         others = xp.sum(slope, axis=0)
         excess = others + xp.expm1(own)
-        hit *= others
-        slope -= hit
-        slope /= 1 + excess
-        return Terms(xp.log1p(excess) - own, slope, lambda: self.information(a))
+        share = 1 / (1 + excess)
+        slope = xp.where(hit, -others, slope)
+        slope *= share
+        return Terms(xp.log1p(excess) - own, slope, lambda: _curvature(odds * share))
 
     def information(self, a: Array) -> RowCurvature:
-        xp, p = namespace(a), self.mean(a)
-        leads = p > 0.5
-        rest = xp.where(leads, xp.sum(xp.where(leads, 0.0, p), axis=0), 1 - p)
-        return RowCurvature(p * rest, ((-xp.ones_like(p[0, :]), p),))
+        return _curvature(self.mean(a))
 
     def mean(self, a: Array) -> Array:
         xp = namespace(a)
@@ -71,3 +68,10 @@ class Softmax(Likelihood):
 
     def margins(self, a: Floats, y: Floats) -> Floats:
         return np.asarray(np.take_along_axis(a, y.astype(np.intp)[None], axis=0) - a)
+
+
+def _curvature(p: Array) -> RowCurvature:
+    xp, rest = namespace(p), 1 - p
+    if xp.any(leads := rest < 1e-4):
+        rest = xp.where(leads, xp.sum(xp.where(leads, 0.0, p), axis=0), rest)
+    return RowCurvature(p * rest, ((-xp.ones_like(p[0, :]), p),))

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Mask, beside
-from oddsmith.designs import Layout, Rows
+from oddsmith.arrays import Floats, Mask, beside, namespace
+from oddsmith.designs import Explicit, Layout, Rows
 from oddsmith.errors import InputError, listed
 from oddsmith.features.batch import Batch
 from oddsmith.features.intake import Intake
@@ -14,6 +14,9 @@ from oddsmith.features.schema import Schema
 from oddsmith.features.terms import Surprises
 from oddsmith.objectives import Dataset
 from oddsmith.sources.source import Memory
+from oddsmith.sources.threads import claim_threads
+
+LARGEST = 1e100
 
 
 def dataset(intake: Intake, weight_unit: float = 1.0) -> Dataset:
@@ -23,7 +26,14 @@ def dataset(intake: Intake, weight_unit: float = 1.0) -> Dataset:
     source = intake.batches.map(
         functools.partial(_encode, schema, is_new, intake.groups, weight_unit)
     )
-    profile = source.chunk.design.profile if isinstance(source, Memory) else schema.encoder.profile
+    profile = schema.encoder.profile
+    if isinstance(source, Memory):  # elsewhere, all chunks must have one kind of design
+        source = Memory(source.chunk.compact())
+        profile = source.chunk.design.profile
+    if (
+        target.n_rows * profile.width > 20_000
+    ):  # or BLAS would wake threads that then compete with ours
+        claim_threads()
     return Dataset(source.kept(), profile, target.n_rows, target.weight / weight_unit)
 
 
@@ -36,20 +46,35 @@ def _encode(
 
 def centre_of(data: Dataset, layout: Layout, columns: Mask, exact: bool) -> Floats:
     """The means of `columns`. Any point near them gives the same fit, and a sample's is cheap."""
-    moments = data.moments if exact else data.rough_moments
-    if not np.isfinite(moments.mean.sum() + moments.scatter.sum()):
+    if (
+        not exact
+        and isinstance(data.source, Memory)
+        and isinstance(design := data.source.chunk.design, Explicit)
+    ):
+        mean = (
+            design.adjoint(namespace(design.values).ones_like(design.values[:, :1]).T)[0]
+            / data.n_rows
+        )
+    else:
+        mean = (data.moments if exact else data.rough_moments).mean
+    if not (np.abs(mean) < LARGEST).all():
         require_finite(data, layout)
-        large = [layout.names[j] for j in np.flatnonzero(~np.isfinite(moments.scatter))]
-        raise InputError(f"The values of {listed(large)} are too large to square. Rescale them.")
-    return np.where(columns, moments.mean, 0)
+    return np.where(columns, mean, 0)
 
 
 def require_finite(data: Dataset, layout: Layout) -> None:
     """Features are never checked in a pass of their own. This names the cause once a sum shows it."""
-    sums = data.sweep(
-        lambda rows: rows.design.adjoint(beside(np.zeros((1, len(rows))), rows.target))
-    )
-    refuse_columns(~np.isfinite(sums[0]), layout)
+
+    def block(rows: Rows) -> tuple[Floats, Floats]:
+        ones = beside(np.ones((1, len(rows))), rows.target)
+        return rows.design.adjoint(0 * ones)[0], rows.design.adjoint(ones, squared=True)[0]
+
+    zeros, squares = data.sweep(block)
+    refuse_columns(~np.isfinite(zeros), layout)
+    if large := [layout.names[j] for j in np.flatnonzero(~(squares < LARGEST**2))]:
+        raise InputError(
+            f"The values of {listed(large)} are past {LARGEST:g} in size. Rescale them."
+        )
 
 
 def refuse_columns(bad: Mask, layout: Layout) -> None:

@@ -130,10 +130,9 @@ def _loss_at(belief: Belief, kind: str, mode: Mode) -> float:
 
 def _mode(problem: Problem) -> Mode:
     options, plan, objective = problem.options, problem.plan, problem.objective
-    wants_curvature = options.posterior not in ("mode", "diagonal")
     # Tiny weights make a small objective, but no easier a problem.
     row = min(1.0, problem.data.total_weight / problem.data.n_rows)
-    tolerance = options.tol or plan.tolerance(wants_curvature) * row
+    tolerance = options.tol or plan.tolerance() * row
     if options.prior is None:
         free = objective.penalty.precision < np.inf
         plan.watch = SeparationWatch(
@@ -143,12 +142,8 @@ def _mode(problem: Problem) -> Mode:
     def search(start: Floats) -> Mode:
         if options.prior is not None and not options.bayesian:
             return _firth(problem, start, tolerance)
-        mode = find_mode(
-            plan, objective, start, tolerance, wants_curvature, problem.learnt, problem.dispersion
-        )
-        return (
-            _widened(problem, mode, tolerance, wants_curvature) if options.prior == "auto" else mode
-        )
+        mode = find_mode(plan, objective, start, tolerance, problem.learnt, problem.dispersion)
+        return _widened(problem, mode, tolerance) if options.prior == "auto" else mode
 
     def starts() -> Iterator[Floats]:
         yield plan.warm_start(objective, problem.start)
@@ -170,7 +165,7 @@ def _mode(problem: Problem) -> Mode:
     return mode
 
 
-def _widened(problem: Problem, mode: Mode, tolerance: float, wants_curvature: bool) -> Mode:
+def _widened(problem: Problem, mode: Mode, tolerance: float) -> Mode:
     """Laplace's evidence sizes softmax's prior for the mode, and the weights lie beyond it.
 
     So the scales are widened once, by (1 + stretch)², which did best on held-out rows of real and
@@ -192,7 +187,7 @@ def _widened(problem: Problem, mode: Mode, tolerance: float, wants_curvature: bo
     return replace(
         mode,
         objective=objective,
-        result=plan.finish(objective, result, tolerance) if wants_curvature else result,
+        result=plan.finish(objective, result, tolerance) if not plan.point_only else result,
     )
 
 

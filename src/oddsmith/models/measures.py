@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from oddsmith.arrays import Floats, to_host, total
 from oddsmith.designs import Explicit, Rows
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import Likelihood
-from oddsmith.models.problem import Problem, null_point, target_mean
+from oddsmith.models.problem import Problem, null_point
 from oddsmith.models.regression import Facts
 from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty
 from oddsmith.objectives.curvature import Full
@@ -22,22 +23,21 @@ def measure(
 ) -> tuple[Facts, float | None]:
     """`value` is the loss at the fit. Also returns the log-likelihood's constant, if it has one."""
     likelihood, intake, options = loss.likelihood, problem.intake, problem.options
-    value, data = value * loss.dispersion, _targets(problem)
-    has_offset, start = intake.schema.has_offset, null_point(intake, likelihood)[:, :1]
-    wants_null = kind != "mode" or not (has_offset or data.n_rows > 50_000)
-    if intake.schema.target.classes is not None and not has_offset:  # the class counts will do
-        shares = target_mean(intake)
-        a = np.repeat(start, len(shares), axis=1)
-        null = (
-            total(likelihood.terms(a, np.arange(float(len(shares)))).loss, shares)
-            * data.total_weight
-        )
-        if loss.dispersion != 1:
-            return replace(facts, deviance=2 * value, null_deviance=2 * null), None
+    value, has_offset, has_intercept = (
+        value * loss.dispersion,
+        intake.schema.has_offset,
+        problem.layout.has_intercept,
+    )
+    quasi = not likelihood.dispersed and (problem.dispersion is not None or loss.dispersion != 1)
+    if intake.schema.target.classes is not None and has_intercept and not has_offset:
+        null = float(special.entr(intake.target_mean).sum()) * problem.data.total_weight
+        log_likelihood, constant = (None, None) if quasi else (-value, 0.0)
         return replace(
-            facts, log_likelihood=-value, deviance=2 * value, null_deviance=2 * null
-        ), 0.0
+            facts, log_likelihood=log_likelihood, deviance=2 * value, null_deviance=2 * null
+        ), constant
 
+    data, start = _targets(problem), null_point(intake, likelihood)[:, :1]
+    wants_null = kind != "mode" or not (has_offset or data.n_rows > 50_000)
     precise = options.weights == "precision" and likelihood.dispersed
 
     def constant_at(dispersion: float, rows: Rows) -> float:
@@ -48,7 +48,6 @@ def measure(
 
     # As in R, a likelihood that is maximised over the dispersion takes deviance / n for it.
     maximised = problem.dispersion is not None and not options.bayesian
-    quasi = not likelihood.dispersed and (problem.dispersion is not None or loss.dispersion != 1)
 
     def block(rows: Rows) -> tuple[Any, ...]:
         y, weight = _on_host(rows)
@@ -66,7 +65,7 @@ def measure(
         dispersion = max(deviance / facts.observations, 1e-300)
         constant = data.sweep(lambda rows: constant_at(dispersion, rows))
     if wants_null and has_offset:
-        null = _null_loss(data, likelihood, start, problem.layout.has_intercept)
+        null = _null_loss(data, likelihood, start, has_intercept)
     return replace(
         facts,
         log_likelihood=None if quasi else constant - value / dispersion,

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -90,7 +89,7 @@ def encoded(model: Model, batch: Batch, tell: Callable[[Surprises], None]) -> Ro
     rows = model.schema.rows(batch, surprises)
     model.schema.refuse(surprises, model.bayesian)
     tell(surprises)
-    return replace(rows, design=rows.design.centred(model.centre))
+    return rows.compact().centred(model.centre)
 
 
 def _rows_first(values: Array) -> Array:

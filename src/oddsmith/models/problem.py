@@ -85,23 +85,12 @@ def weighted(intake: Intake, options: Options) -> Dataset:
     return dataset(intake, target.weight / target.n_rows if options.weights == "sampling" else 1.0)
 
 
-def target_mean(intake: Intake) -> Floats:
-    """The mean, or each class's share."""
-    target, outcome = intake.require_rows(), intake.schema.target
-    if target.classes is None:
-        return np.array([target.mean])
-    shares = np.zeros(len(outcome.names))
-    for name, weight in target.classes.weights.items():
-        shares[outcome.position(name)] += weight / target.weight
-    return shares
-
-
 def null_point(intake: Intake, likelihood: Likelihood) -> Floats:
     """The intercept that fits the target's mean, and no slopes."""
     target, layout = intake.require_rows(), intake.schema.layout
     point = np.zeros((likelihood.outputs, layout.width))
     if layout.has_intercept:
-        point[:, 0] = likelihood.predictor(target_mean(intake)) - target.offset / target.weight
+        point[:, 0] = likelihood.predictor(intake.target_mean) - target.offset / target.weight
     return point
 
 
@@ -123,7 +112,7 @@ def pose(intake: Intake, likelihood: Likelihood, options: Options) -> Problem:
 
     learnt, shared, dropped = None, None, np.zeros(0, int)
     if learns:
-        mean = float(target_mean(intake)[-1])
+        mean = float(intake.target_mean[-1])
         scale = likelihood.predictor_scale(mean, target.scatter / target.weight)
         learnt = (HeavyTailed if prior == "auto" else Relevance)(layout, data.moments, start, scale)
         penalty = learnt.penalty()
@@ -165,7 +154,14 @@ def plan_for(
     data: Dataset, likelihood: Likelihood, options: Options, form: type[Curvature]
 ) -> Plan:
     shape = data.profile, data.n_rows, data.source.in_memory, likelihood.outputs
-    return Plan(*shape, form, likelihood.concave, options.solver, options.max_iter)
+    return Plan(
+        *shape,
+        form,
+        likelihood.concave,
+        options.solver,
+        options.max_iter,
+        options.posterior in ("mode", "diagonal"),
+    )
 
 
 def flat_penalty(

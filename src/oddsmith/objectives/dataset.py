@@ -31,8 +31,7 @@ class Moments:
         profile = rows.design.profile
         origin = np.array(to_host(rows.design[:1].matrix())[0])
         origin[0] = origin[profile.dense :] = 0
-        near = replace(rows, design=rows.design.centred(origin))
-        sums = sum_blocks(_column_sums, profile.block_rows(), near)
+        sums = sum_blocks(_column_sums, profile.block_rows(), rows.centred(origin))
         scatter = np.where(sums.scatter <= 1e-13 * sums.squares, 0, sums.scatter)
         return cls(sums.sums[0, 0], origin + sums.means[0], scatter[0])
 
@@ -78,10 +77,12 @@ class Dataset:
         return moments
 
     def centred(self, centre: Floats) -> "Dataset":
-        def shift(rows: Rows) -> Rows:
-            return replace(rows, design=rows.design.centred(centre))
-
-        moved = replace(self, source=self.source.map(shift))
+        moved = Dataset(
+            self.source.map(lambda rows: rows.centred(centre)),
+            self.profile,
+            self.n_rows,
+            self.total_weight,
+        )
         for name in vars(self).keys() & {"moments", "_sample_moments"}:
             known = vars(self)[name]
             vars(moved)[name] = replace(known, mean=known.mean - centre)

@@ -1,5 +1,6 @@
 """The summed loss of a dataset, expanded to second order in one read of the rows."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, beside, namespace, to_host, total
 from oddsmith.designs import Design, Rows
 from oddsmith.likelihoods import Likelihood, RowCurvature
-from oddsmith.objectives.curvature import Curvature
+from oddsmith.objectives.curvature import Curvature, Kronecker
 from oddsmith.objectives.curvature.base import scattered
 from oddsmith.objectives.dataset import Dataset
 from oddsmith.sources.source import add
@@ -57,14 +58,18 @@ class Gather:
     single: bool = False
     fraction: float = 1.0
     variance: Floats | None = None  # each column's, roughly: a sketch looks for unusual rows
+    along_weights: bool = False  # see `Kronecker.exact_along`
 
-    def __call__(self, design: Design, rows: RowCurvature) -> Curvature | None:
+    def __call__(self, design: Design, rows: RowCurvature, point: Floats) -> Curvature | None:
         if self.fraction < 1:
             picked, weight = self._sketch(design, rows)
             if not len(picked):
                 return None
             design, rows = design[picked], rows[picked] * beside(weight, rows.diagonal)
-        return self.form.gather(design, rows, self.single)
+        curvature = self.form.gather(design, rows, self.single)
+        if self.along_weights and isinstance(curvature, Kronecker):
+            return curvature.exact_along(point, design, rows)
+        return curvature
 
     def _sketch(self, design: Design, rows: RowCurvature) -> tuple[Integers, Floats]:
         """Rows drawn in proportion to their rough leverage, and weighted to make up for it.
@@ -78,10 +83,14 @@ class Gather:
             whiten = 1 / (np.maximum(self.variance, 1e-100) * len(self.variance))
             whiten[0] = 0
             chance *= np.maximum(to_host(design.apply(whiten[None], squared=True))[0], 1)
-        np.minimum(chance, 1, out=chance)
-        marks = np.cumsum(chance)
-        picked = np.searchsorted(marks, np.arange(0.5, marks[-1] if marks[-1] > 0 else 0))
-        return picked, 1 / chance[picked]
+        picked = np.flatnonzero(_evenly_spread(len(size).bit_length())[: len(size)] < chance)
+        return picked, 1 / np.minimum(chance[picked], 1)
+
+
+@functools.cache
+def _evenly_spread(bits: int) -> Floats:
+    """The golden-ratio sequence: like uniform draws, but any stretch of it covers [0, 1) evenly."""
+    return (np.arange(1, 2**bits + 1) * ((5**0.5 - 1) / 2)) % 1
 
 
 @dataclass(frozen=True)
@@ -107,6 +116,7 @@ class Loss:
                 and gather(
                     rows.design,
                     rows.weighted(likelihood.information(a) if gather.expected else curvature()),
+                    point,
                 ),
                 likelihood.pearson(a, slope, rows.weight) if track_pearson else 0.0,
             )

@@ -101,7 +101,13 @@ def minimise(
             return result(Status.CONVERGED, here.point + step)
         if len(history) > max_steps:
             return result(Status.STEP_LIMIT, here.point)
-        if gain > 0 and (there := search(objective, here, step, gain, method.gather)):
+        length = 1.0
+        if len(history) == 1 and gain > 0 and not start[:, 1:].any():
+            loss = objective.loss
+            length = loss.likelihood.first_step(2 * gain / loss.data.total_weight)
+        if gain > 0 and (
+            there := search(objective, here, length * step, length * gain, method.gather)
+        ):
             here = there
             history.append(here.value)
         elif method.recover():

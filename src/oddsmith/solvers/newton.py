@@ -13,7 +13,9 @@ class Newton(Method):
 
     gather: Gather
 
-    def __init__(self, gather: Gather) -> None:
+    def __init__(self, gather: Gather, point_only: bool = False) -> None:
+        """With `point_only`, nothing is wanted of the last curvature, so it may lie further back."""
+        self._point_only = point_only
         self.gather = self._usual = gather
         self._was_safe = False
         self._last_gain = math.inf
@@ -25,8 +27,11 @@ class Newton(Method):
 
     def settled(self, gain: float, tolerance: float) -> bool:
         at_rounding = self._last_gain < gain < 1e-7
-        self._last_gain = gain
-        return gain <= tolerance or at_rounding
+        # Convergence is quadratic, so the last two gains foretell what this step will leave.
+        left = gain * (gain / self._last_gain) ** 2 if self._last_gain < math.inf else math.inf
+        self._last_gain = gain or math.inf
+        foreseen = self._point_only and gain < 1e-4 and left < 1e-11
+        return gain <= tolerance or at_rounding or foreseen
 
     def recover(self) -> bool:
         self.gather = replace(self._usual, expected=True)

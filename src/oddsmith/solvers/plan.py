@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, to_host
 from oddsmith.designs import Arrow
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import Likelihood
@@ -15,10 +15,9 @@ from oddsmith.solvers.descent import Method, Result, StartError, Watch, minimise
 from oddsmith.solvers.gradient import GradientDescent
 from oddsmith.solvers.newton import Newton
 from oddsmith.solvers.quasi_newton import QuasiNewton, Rung
-from oddsmith.sources.threads import claim_threads
 
-LOOSE, TIGHT = 1e-3, 1e-13
-"""Default tolerances on the summed objective, for large problems and for small ones."""
+LOOSE = 1e-3
+"""The default tolerance on a large problem's summed objective."""
 
 
 @dataclass
@@ -36,8 +35,10 @@ class Plan:
     concave: bool = True
     solver: str = "auto"
     max_steps: int | None = None
+    point_only: bool = False
     watch: Watch | None = None
     variance: Floats | None = None  # of each column, once a sample has shown it
+    tame: bool = False  # whether that sample had no rare column and no outlier
 
     @functools.cached_property
     def pass_cost(self) -> float:
@@ -54,31 +55,44 @@ class Plan:
         if form is LowRank:
             work = self.n_rows * width * (3 + self.n_rows / 35)
         elif form is Kronecker:
-            work = gram + self.n_rows * fraction * outputs**2 / 20 + (width**3 + outputs**3) / 2
+            work = (
+                gram
+                + self.n_rows * fraction * outputs**2 * (5 if outputs <= 16 else 0.05)
+                + (width**3 + outputs**3) / 2
+            )
         else:
             size = (outputs - 1) * width or width - tail
             work = max(1, outputs * (outputs - 1) / 2) * (2e4 + gram)
             work += size**2 * (size / 60 + 10 + tail / 20)
         return work / self.pass_cost
 
-    def tolerance(self, wants_curvature: bool) -> float:
+    def tolerance(self) -> float:
         """A problem is small if converging fully costs too little to be worth saving."""
         if not self.form.exact:
             return LOOSE
         cost = self.pass_cost / (1 if self.in_memory else 8)
-        return TIGHT if cost < (1e7 if wants_curvature else 1e6) else LOOSE
+        if (
+            not self.point_only
+        ):  # curvature is gathered one step before the end, so that step must be tiny
+            return 1e-13 if cost < 1e7 else LOOSE
+        return 1e-7 if cost < 1e6 else LOOSE
 
     def ladder(self) -> list[Rung]:
         """Curvatures from the cheapest that is worth having to the best."""
 
         def rung(form: type[Curvature], fraction: float = 1.0, single: bool = True) -> Rung:
-            gather = Gather(form, not self.concave, single, fraction, self.variance)
+            # Looking for unusual rows costs half a pass, which a sample with none can spare at first.
+            variance = None if self.tame and not rungs else self.variance
+            along = (
+                form is Kronecker and self.outputs <= 16 and self.profile.width > 2 * self.outputs
+            )
+            gather = Gather(form, not self.concave, single, fraction, variance, along)
             return Rung(gather, self.cost(form, fraction))
 
         def fraction(form: type[Curvature], weights: int) -> float:
             """A sketch of m rows cuts the gap about m / weights times in each step."""
             least = 10 * weights / self.n_rows
-            wanted = max(least, min(0.3 / self.cost(form), 300 * least))
+            wanted = max(least, min(0.25 / self.cost(form), 100 * least))
             return wanted if wanted < 0.5 and self.variance is not None else 1.0
 
         width, rungs = self.profile.width, []
@@ -107,7 +121,7 @@ class Plan:
         if self.solver == "gradient":
             return GradientDescent(Gather(self.form, not self.concave), tolerance)
         if self._takes_newton(tolerance):
-            return Newton(Gather(self.form))
+            return Newton(Gather(self.form), self.point_only)
         ladder = self.ladder()
         if objective.penalty.earlier:  # its curvature can be added only to one of its own form
             ladder = [rung for rung in ladder if rung.gather.form is self.form]
@@ -116,8 +130,6 @@ class Plan:
     def minimise(
         self, objective: Objective, start: Floats, tolerance: float, after: Result | None = None
     ) -> Result:
-        if self.pass_cost * (1 + self.cost(self.form)) > 3e5:
-            claim_threads()
         steps = self.max_steps or (100_000 if self.solver == "gradient" else 2000)
         method = self.method(objective, tolerance, after)
         return minimise(objective, start, method, tolerance, steps, self.watch)
@@ -153,7 +165,7 @@ class Plan:
         size = min(self.n_rows // 32, 300 * start.size, 2**22 // self.profile.dense)
         size = max(size, 8 * start.size, 2000)
         data, loss = objective.loss.data, objective.loss
-        if 5 * size <= self.n_rows:
+        if 10 * size <= self.n_rows:
             rehearsal = _Rehearsal(
                 replace(self, watch=None),
                 loss.likelihood,
@@ -161,13 +173,23 @@ class Plan:
                 objective.penalty,
                 start,
             )
-            start, variance = data.on_sample(size, rehearsal)
+            start, variance, self.tame = data.on_sample(size, rehearsal)
         elif self.in_memory and not self.profile.sparse:
-            variance = data.rough_moments.variance
+            variance, self.tame = data.on_sample(1000, _look)
         else:
             return start
         self.variance = None if self.profile.sparse else variance
         return start
+
+
+def _look(sample: Dataset) -> tuple[Floats, bool]:
+    """Each column's variance, and whether all vary and no row lies far out."""
+    variance = sample.moments.variance
+    if sample.profile.sparse or not variance[1:].all():
+        return variance, False
+    whiten = np.append(0, 1 / variance[1:])[None] / len(variance)
+    farthest = sample.sweep(lambda rows: [to_host(rows.design.apply(whiten, squared=True)).max()])
+    return variance, bool(max(farthest) < 2 + 60 / len(variance) ** 0.75)
 
 
 @dataclass
@@ -180,20 +202,26 @@ class _Rehearsal:
     penalty: Penalty
     start: Floats
 
-    def __call__(self, sample: Dataset) -> tuple[Floats, Floats]:
-        variance = sample.moments.variance
+    def __call__(self, sample: Dataset) -> tuple[Floats, Floats, bool]:
+        variance, tame = _look(sample)
         # A prior worth a few rows gives the sample an optimum even if it is separated.
         row = sample.total_weight / sample.n_rows
         information = self.likelihood.information(self.start[:, :1]).diagonal.mean()
         ridge = np.where(variance > 0, variance, 1) * 4 * row * information / self.dispersion
         ridge[0] = 0
+        levels = ridge[sample.profile.dense :]  # a few rows of a level say less than none do
+        np.maximum(levels, 10 * row, out=levels)
         objective = Objective(
             Loss(sample, self.likelihood, self.dispersion),
             Penalty(self.penalty.mean, self.penalty.precision + ridge),
         )
         plan = replace(self.plan, n_rows=sample.n_rows, in_memory=True, max_steps=15)
-        plan.variance = None if plan.profile.sparse else variance
+        plan.variance, plan.tame = None if plan.profile.sparse else variance, tame
         try:
-            return plan.minimise(objective, self.start, row * self.start.size / 20).point, variance
+            return (
+                plan.minimise(objective, self.start, row * self.start.size / 20).point,
+                variance,
+                tame,
+            )
         except StartError:
-            return self.start, variance
+            return self.start, variance, tame

@@ -38,6 +38,7 @@ class QuasiNewton(Method):
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
         self._factor: Factor | None = None
         self._before: Evaluation | None = None
+        self._far = 0
         self._gains: list[float] = []  # since the curvature was gathered
 
     def direction(self, objective: Objective, here: Evaluation) -> Floats:
@@ -45,7 +46,7 @@ class QuasiNewton(Method):
             step, turn = here.point - before.point, here.gradient - before.gradient
             if (bend := float(np.vdot(step, turn))) > 0:
                 self._pairs.append((step, turn, bend))
-        self._before, self.gather = here, None
+        self._before, self.gather, self._far = here, None, here.point.size
         known, self.curvature = self.curvature, None
         if curvature := here.evidence.curvature or known:
             self._gains.clear()
@@ -73,14 +74,20 @@ class QuasiNewton(Method):
         """Gains shrink geometrically, so what is left after this step is the series' tail."""
         self._gains.append(gain)
         self.rate = rate = self._rate()
-        if gain * min(4 * rate / (1 - rate), 100) <= tolerance and gain <= 30 * tolerance:
+        if gain * min(3 * rate / (1 - rate), 100) <= tolerance and gain <= 30 * tolerance:
             return True
         following = self._ladder[min(self._rung + 1, len(self._ladder) - 1)]
         wait = max(
             2, following.cost / 2, 0 if following.gather.form.exact else 2 ** (self._rung + 1)
         )
         steps_left = math.log(tolerance / gain) / math.log(rate) if rate > 0 else 0
-        if len(self._gains) >= wait and steps_left > following.cost + 2:
+        # While it is far from the optimum, an exact curvature that costs about a pass always pays.
+        eager = (
+            following.gather.form.exact and following.gather.fraction == 1 and following.cost < 1.5
+        )
+        if (eager and gain > self._far) or (
+            len(self._gains) >= wait and steps_left > following.cost + 3
+        ):
             self._climb()
         return False
 

@@ -121,6 +121,17 @@ def claim_threads() -> int:
     return budget.claim() if budget else 1
 
 
+def each(function: Callable[[T], S], items: Sequence[T], n_rows: int) -> list[S]:
+    """`function` of each column in `items`, on the threads if the columns are long."""
+    if n_rows < 100_000:
+        return list(map(function, items))
+    # Costly columns tend to be neighbours, so they are dealt out in turn.
+    threads = claim_threads()
+    order = sorted(range(len(items)), key=lambda index: index % threads)
+    done = share(lambda run: [(index, function(items[index])) for index in run], order)
+    return [result for _, result in sorted(pair for run in done for pair in run)]
+
+
 def share(work: Callable[[Iterator[T]], S], items: Sequence[T]) -> list[S]:
     """Give each thread a run of `items`. The runs are fixed, so sums repeat bit for bit."""
     budget = _budget.get()

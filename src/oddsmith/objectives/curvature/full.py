@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -152,9 +153,12 @@ class Cholesky(_Entrywise):
             self._lean = arrow.cross * self._tail_variance[:, None]
             half = arrow.cross * np.sqrt(self._tail_variance)[:, None]
             schur = arrow.head - half.T @ half
-        free = precision[:split] < np.inf
-        self._free: slice | Integers = slice(split) if free.all() else np.flatnonzero(free)
-        self._lower = _cholesky(schur[self._free][:, self._free], precision[self._free])
+        self._free: slice | Integers = slice(split)
+        if math.isinf(precision[:split].sum()):
+            self._free = np.flatnonzero(precision[:split] < np.inf)
+            schur = schur[self._free][:, self._free]
+        self._lower = _cholesky(schur, precision[self._free])
+        self._plain = self.outputs == 1 and len(schur) == len(precision)
 
     def _with_tail(self, free: Floats, tail: Floats, size: int) -> Floats:
         """Back-substitute: from the head's free weights, and the tail's given the head, to all."""
@@ -165,6 +169,8 @@ class Cholesky(_Entrywise):
         return unflattened(flat, self.outputs)
 
     def solve(self, vectors: Floats) -> Floats:
+        if self._plain and vectors.ndim == 2:
+            return lapack.dpotrs(self._lower, vectors[0], lower=1)[0][None]  # type: ignore[no-any-return]
         flat = flattened(vectors)
         head, tail = flat, flat[..., self._split :]
         if self._has_tail:

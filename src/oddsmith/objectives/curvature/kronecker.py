@@ -1,6 +1,6 @@
 """Softmax curvature as (classes) ⊗ (features), inverted through two small eigenproblems."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -17,6 +17,8 @@ from oddsmith.objectives.curvature.base import (
     less_average,
     scattered,
 )
+from oddsmith.objectives.curvature.full import flattened, unflattened
+from oddsmith.sources.source import add
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Kronecker(Curvature):
 
     classes: Floats
     features: Floats
+    span: Floats | None = None
+    within_span: Floats | None = None
     exact = False
 
     @classmethod
@@ -33,6 +37,20 @@ class Kronecker(Curvature):
         classes = sum(to_host((c * v) @ v.T) for c, v in rows.couplings)
         np.fill_diagonal(classes, to_host(xp.sum(rows.diagonal, axis=1)))
         return cls(classes, design.signed_gram(xp.sum(rows.diagonal, axis=0), single).matrix())
+
+    def exact_along(self, point: Floats, design: Design, rows: RowCurvature) -> "Kronecker":
+        """Add the exact curvature in the span of the intercept and the classes' weights.
+
+        Rᵢ depends on φᵢ only through that span, so it is where the product form errs most. With
+        it, a solver needs a third of the steps.
+        """
+        span = np.vstack([np.eye(1, point.shape[1]), contrasts(len(point)) @ point])
+        span[1:, 0] = 0
+        along, matrices = design.apply(span), rows.matrices()
+        xp, size = namespace(along), len(span)
+        products = xp.reshape(along[:, None, :] * along[None, :, :], (size * size, -1))
+        sums = to_host(xp.reshape(matrices, (size * size, -1)) @ products.T).reshape((size,) * 4)
+        return replace(self, span=span, within_span=sums)
 
     @staticmethod
     def cells(profile: Profile, outputs: int, n_rows: int) -> float:
@@ -47,10 +65,14 @@ class Kronecker(Curvature):
         return np.asarray(self.classes / (np.trace(self.classes) or 1.0))
 
     def __add__(self, other: "Kronecker") -> "Kronecker":
-        return Kronecker(self.classes + other.classes, self.features + other.features)
+        within = None if self.span is None else add(self.within_span, other.within_span)
+        return Kronecker(
+            self.classes + other.classes, self.features + other.features, self.span, within
+        )
 
     def __mul__(self, factor: float) -> "Kronecker":
-        return Kronecker(self.classes * factor, self.features * factor)
+        within = None if self.within_span is None else self.within_span * factor
+        return Kronecker(self.classes * factor, self.features * factor, self.span, within)
 
     def times(self, vectors: Floats) -> Floats:
         return self.shares @ vectors @ self.features
@@ -82,10 +104,19 @@ class Eigenbases(Factor):
         self._features = scattered(vectors * units[:, None], free, len(precision), 0)
         self._spread = 1 / (np.outer(shares, data) + (1 - data))
         self._log_volume = len(shares) * np.linalg.slogdet(both)[1]
+        self._amendment = None
+        if curvature.span is not None and curvature.within_span is not None:
+            self._amendment = _amendment(
+                curvature, curvature.span, curvature.within_span, precision
+            )
 
     def solve(self, vectors: Floats) -> Floats:
         rotated = self._classes.T @ vectors @ self._features
-        return np.asarray(self._classes @ (rotated * self._spread) @ self._features.T)
+        solved: Floats = self._classes @ (rotated * self._spread) @ self._features.T
+        if self._amendment:
+            span, change = self._amendment
+            solved += unflattened(flattened(vectors @ span.T) @ change, vectors.shape[-2]) @ span
+        return solved
 
     def log_determinant(self) -> float:
         return float(self._log_volume - np.log(self._spread).sum())
@@ -105,3 +136,21 @@ class Eigenbases(Factor):
         if against is None:
             return own
         return less_average(own, classes @ ((classes.T @ against) * spread), against)
+
+
+def _amendment(
+    curvature: Kronecker, span: Floats, within: Floats, precision: Floats
+) -> tuple[Floats, Floats]:
+    """Within the span, the exact curvature's inverse takes the place of the product form's."""
+    basis, pull = contrasts(len(span)), np.where(precision < np.inf, precision, 0)
+    # Whitening drops any direction that the weights do not really have, as at the start.
+    span = span * (precision < np.inf)
+    sizes, axes = np.linalg.eigh(span @ curvature.features @ span.T)
+    real = sizes > 1e-6 * sizes[-1]
+    whiten = (axes[:, real] / np.sqrt(sizes[real])).T
+    span = whiten @ span
+    prior = np.kron(np.eye(len(basis)), (span * pull) @ span.T)
+    exact = np.einsum("ak,bj,pm,qn,kjmn->apbq", basis, basis, whiten, whiten, within, optimize=True)
+    product = np.kron(basis @ curvature.shares @ basis.T, np.eye(len(span)))
+    exact = exact.reshape(product.shape) + 1e-3 * product
+    return span, np.linalg.inv(exact + prior) - np.linalg.inv(product + prior)
