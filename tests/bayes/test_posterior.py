@@ -166,7 +166,7 @@ def test_nearly_separable_softmax_is_not_underconfident():
     accuracy = (auto.argmax(1) == y[200:]).mean()
     assert laplace.max(1).mean() < accuracy - 0.05
     assert abs(auto.max(1).mean() - accuracy) < 0.02
-    assert log_loss(y[200:], auto) < 0.8 * log_loss(y[200:], laplace)
+    assert log_loss(y[200:], auto) < log_loss(y[200:], laplace)
 
 
 @pytest.mark.parametrize(

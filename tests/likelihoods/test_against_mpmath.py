@@ -149,7 +149,7 @@ def test_a_canonical_link_makes_the_slope_the_residual(likelihood, scale):
     assert_allclose(curvature().diagonal, likelihood.information(a).diagonal)
 
 
-@pytest.mark.parametrize("variance", [0.001, 0.029, 0.031, 1, 9, 100])
+@pytest.mark.parametrize("variance", [0.001, 0.059, 0.061, 1, 9, 100])
 def test_the_logistic_integral_holds_in_relative_terms(variance):
     means, z = np.array([-60, -12, -8, -3, -0.3, 0, 4.0]), np.linspace(-30, 30, 60001)
     log_weights = special.log_softmax(-(z**2) / 2)

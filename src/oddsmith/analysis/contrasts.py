@@ -11,6 +11,8 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError, suggestion
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.terms import Term
+from oddsmith.likelihoods import Logistic, Softmax
+from oddsmith.likelihoods.families import NegativeBinomial, Poisson
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.regression import Regression
 
@@ -36,6 +38,24 @@ def estimates(
     return columns | {"t" if freedom else "z": score, "p-value": 2 * tail}
 
 
+def ratio_name(model: Regression) -> str | None:
+    """What the exponential of a coefficient is, if it is anything."""
+    likelihood = getattr(model.likelihood, "clean", model.likelihood)
+    if isinstance(likelihood, Logistic | Softmax):
+        return "odds ratio"
+    if likelihood.link.name != "log":  # type: ignore[union-attr]
+        return None
+    if model.has_classes:
+        return "risk ratio"
+    return "rate ratio" if isinstance(likelihood, Poisson | NegativeBinomial) else "mean ratio"
+
+
+def require_ratio(model: Regression) -> str:
+    if name := ratio_name(model):
+        return name
+    raise InputError(f"Ratios need a logit or log link, and this is {model.likelihood.describe()}.")
+
+
 def interval_note(model: Regression, level: float) -> list[str]:
     kind = "credible" if model.bayesian else "confidence (Wald)"
     return (
@@ -45,7 +65,7 @@ def interval_note(model: Regression, level: float) -> list[str]:
     )
 
 
-def contrast(posterior: Posterior, weights: Any, level: float) -> Table:
+def contrast(posterior: Posterior, weights: Any, level: float, ratios: bool) -> Table:
     """`weights` maps names to multipliers, or is a list of such, or a matrix over the weights."""
     rows = [weights] if isinstance(weights, Mapping) else list(weights)
     if rows and isinstance(rows[0], Mapping):
@@ -67,7 +87,11 @@ def contrast(posterior: Posterior, weights: Any, level: float) -> Table:
         raise InputError(
             f"A contrast needs one multiplier for each of the {len(posterior.mean)} weights."
         )
-    columns = estimates(posterior.model, matrix @ posterior.mean, posterior.std_of(matrix), level)
+    model = posterior.model
+    if model.schema.target.event == 0 and model.likelihood.outputs == 1:
+        matrix = -matrix
+    ratio = require_ratio(model) if ratios else None
+    columns = estimates(model, matrix @ posterior.mean, posterior.std_of(matrix), level, ratio)
     return Table(
         "Contrasts", {"contrast": names} | columns, notes=interval_note(posterior.model, level)
     )

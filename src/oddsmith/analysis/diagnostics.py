@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.bayes.ep import cavity, smoothed
-from oddsmith.bayes.skew import leaders
+from oddsmith.bayes.skew import without_each_row
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.inference.sandwich import leverage
@@ -118,26 +118,21 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
         return np.where(share * precision * variance < 1 - 1e-6, mean, np.nan), wider
 
     def several(rows: Rows, share: Any) -> tuple[Floats, Floats]:
-        a = rows.predictor(belief.evidence.point)
-        _, slope, curvature = likelihood.terms(a, rows.target)
-        spread, site = factor.covariances(rows.design).T, (curvature().matrices() * share).T
-        kept = np.eye(len(a)) - spread @ site
-        alone = np.linalg.det(kept) < 1e-9
-        kept[alone] = np.eye(len(a))
-        wider = np.linalg.solve(kept, spread)
-        mean = np.where(alone, np.nan, a + np.einsum("nkj,jn->kn", wider, slope * share))
-        lead = leaders(mean)
-        shared = np.einsum("nkj,jn->kn", wider, lead)
-        return mean, np.maximum(
-            np.einsum("nkk->kn", wider) - 2 * shared + (shared * lead).sum(0), 0
-        )
+        mean, variance = without_each_row(likelihood, factor, rows, belief.evidence.point, share)
+        return mean, np.maximum(variance, 0)
 
     def block(rows: Rows) -> tuple[Floats, ...]:
         y, weight = rows.target, rows.weighted(np.ones(len(rows)))
         share = np.minimum(weight, 1) if model.facts.weights == "frequency" else weight
         mean, variance = (several if likelihood.outputs > 1 else single)(rows, share)
-        if belief.shift is not None:
-            mean = mean + rows.design.apply(belief.shift)
+        if (
+            belief.shift is not None
+        ):  # the mode without the row is stretched as the mode with it was
+            slopes = belief.evidence.point[:, 1:]
+            stretch = np.vdot(belief.shift[:, 1:], slopes) / (np.vdot(slopes, slopes) or 1)
+            mean += rows.design.apply(belief.shift) + stretch * (
+                mean - rows.predictor(belief.evidence.point)
+            )
         variance = variance * model.averages
         if model.has_classes:
             seen = predicted = probabilities(likelihood.averaged(mean, variance))

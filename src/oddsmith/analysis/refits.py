@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse, special
 
+from oddsmith.analysis.contrasts import require_ratio
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError, suggestion
@@ -113,7 +114,7 @@ def term_tests(posterior: Posterior, intake: Intake | None) -> Table:
 
 
 def profile_intervals(
-    posterior: Posterior, intake: Intake, level: float, names: Sequence[str] | None
+    posterior: Posterior, intake: Intake, level: float, names: Sequence[str] | None, ratios: bool
 ) -> Table:
     """The values at which the best attainable likelihood has fallen by half a chi-square quantile."""
     model, layout = posterior.model, posterior.model.schema.layout
@@ -149,14 +150,11 @@ def profile_intervals(
             _limit(refit, held, best, j, side * z * posterior.std[i], floor, z) for side in (-1, 1)
         ]
     sign = -1 if model.schema.target.event == 0 else 1
-    lower, upper = np.sort(sign * ends, axis=1).T
-    columns = {
-        "term": [posterior.names[i] for i in chosen],
-        "estimate": sign * posterior.mean[chosen],
-    }
-    return Table(
-        f"{100 * level:g}% profile-likelihood intervals", columns | {"lower": lower, "upper": upper}
-    )
+    values = np.column_stack([sign * posterior.mean[chosen], np.sort(sign * ends, axis=1)]).T
+    titles = require_ratio(model) if ratios else "estimate", "lower", "upper"
+    columns: dict[str, Any] = {"term": [posterior.names[i] for i in chosen]}
+    columns |= zip(titles, np.exp(values) if ratios else values, strict=True)
+    return Table(f"{100 * level:g}% profile-likelihood intervals", columns)
 
 
 def _limit(

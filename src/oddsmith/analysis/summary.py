@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from oddsmith.analysis.contrasts import against_references, estimates, interval_note
+from oddsmith.analysis.contrasts import against_references, estimates, interval_note, require_ratio
 from oddsmith.analysis.table import Table
 from oddsmith.designs import Role
 from oddsmith.errors import InputError, listed
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.schema import Schema
-from oddsmith.likelihoods import LabelNoise, Logistic, Softmax
-from oddsmith.likelihoods.families import NegativeBinomial, Poisson
+from oddsmith.likelihoods import LabelNoise
+from oddsmith.likelihoods.families import NegativeBinomial
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.regression import Facts, Regression
@@ -41,28 +41,12 @@ def information_criteria(facts: Facts) -> dict[str, float | None]:
     return {"AIC": misfit + 2 * count, "BIC": misfit + math.log(facts.observations) * count}
 
 
-def ratio_name(model: Regression) -> str | None:
-    """What the exponential of a coefficient is, if it is anything."""
-    likelihood = getattr(model.likelihood, "clean", model.likelihood)
-    if isinstance(likelihood, Logistic | Softmax):
-        return "odds ratio"
-    if likelihood.link.name != "log":  # type: ignore[union-attr]
-        return None
-    if model.has_classes:
-        return "risk ratio"
-    return "rate ratio" if isinstance(likelihood, Poisson | NegativeBinomial) else "mean ratio"
-
-
 def summarise(
     posterior: Posterior, level: float = 0.95, ratios: bool = False, reference: Any = None
 ) -> Table:
     model, schema = posterior.model, posterior.model.schema
     layout, classes, notes = schema.layout, schema.target.names, []
-    ratio = ratio_name(model) if ratios else None
-    if ratios and not ratio:
-        raise InputError(
-            f"Ratios need a logit or log link, and this is {model.likelihood.describe()}."
-        )
+    ratio = require_ratio(model) if ratios else None
     within, columns = sparse.eye_array(len(posterior.columns), format="csr"), posterior.columns
     if ratios:
         within, columns = against_references(posterior)

@@ -21,8 +21,9 @@ from oddsmith.objectives.curvature import Factor, IndefiniteError
 MAX_SWEEPS = 200
 
 
-def propagate(objective: Objective, laplace: Belief, tolerance: float = 1e-4) -> Belief | None:
-    """Start from Laplace's approximation. `None` if the sites never settle."""
+def propagate(objective: Objective, laplace: Belief, tolerance: float = 3e-3) -> Belief | None:
+    """Start from Laplace's approximation, and stop when the mean moves by less than `tolerance`
+    standard deviations. `None` if the sites never settle."""
     for floor in (-np.inf, 0.0)[objective.loss.likelihood.concave :]:
         try:  # sites of negative precision are the more accurate, but can be unstable
             if belief := _Sites(objective, laplace, floor).settle(tolerance):
@@ -74,7 +75,7 @@ class _Sites:
             value, gradient = penalty.added_to(evidence)
             step = -factor.solve(gradient)
             gain = -float(np.vdot(gradient, step)) / 2
-            mean, moved = mean + step, np.sqrt(2 * abs(gain) / mean.size) / damping
+            mean, moved = mean + step, np.sqrt(2 * abs(gain)) / damping
             if not np.isfinite(moved):
                 return None
             if moved < tolerance and sweep >= 2:

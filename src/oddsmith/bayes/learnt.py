@@ -49,13 +49,17 @@ class LearntPrior(ABC):
         assert evidence.curvature
         penalty = self.penalty()
         factor = evidence.curvature.factor(penalty.precision)
-        squares, variances = penalty.minimum(evidence, factor) ** 2, factor.variances()
+        # An approximate curvature foretells too poorly where the mode would move to.
+        mode = penalty.minimum(evidence, factor) if evidence.curvature.exact else evidence.point
+        squares, variances = mode**2, factor.variances()
         units = self.units[self.learnt]
         return squares.sum(axis=0)[self.learnt] * units, variances.sum(axis=0)[self.learnt] * units
 
     def tune(self, evidence: Quadratic, tolerance: float, max_steps: int = 100) -> None:
         """Iterate to the fixed point, or until a step is a twentieth of the first."""
         mixer, first = Anderson(), 0.0
+        if evidence.curvature and not evidence.curvature.exact:
+            max_steps = 2
         for _ in range(max_steps if len(self.learnt) else 0):
             image = self.update(*self.moments(evidence))
             change = np.abs(image - self.state).max()

@@ -10,8 +10,9 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.bayes.anderson import Anderson
-from oddsmith.bayes.learnt import LearntPrior
+from oddsmith.bayes.learnt import HeavyTailed, LearntPrior
 from oddsmith.bayes.nuisance import Nuisance, revise_nuisance
+from oddsmith.bayes.skew import needs_stretch, stretch
 from oddsmith.objectives import Objective
 from oddsmith.objectives.curvature import Diagonal, Factor
 from oddsmith.solvers import Plan, Result, Status
@@ -77,34 +78,66 @@ def _learn(
     dispersion: Dispersion | None,
 ) -> Mode:
     thorough, rough = tolerance < 1e-6, max(tolerance, start.size / 100)
+    widens = isinstance(prior, HeavyTailed) and plan.outputs > 1 and needs_stretch(objective)
+    # With an exact curvature one round is usually the last, so it may as well finish.
+    finishing = plan.form.exact and not widens
     mode, mixer = (
         Mode(objective, plan.minimise(objective, start, 1e-3 if thorough else rough)),
         Anderson(3),
     )
     history, change = mode.result.history, 0.0
+
+    def solved(revised: Mode, start: Floats, exactness: float) -> Mode:
+        nonlocal history
+        result = plan.minimise(revised.objective, start, exactness, revised.result)
+        history = history[:-1] + result.history
+        return replace(revised, result=result)
+
     for round_ in range(MAX_ROUNDS):
         if not mode.result.converged:
             break
         revised, start, change = _revise(plan, mode, prior, dispersion, mixer, tolerance)
-        # A round need be no more exact than the values that it is solved for.
-        exactness = (
-            max(tolerance, 1e-4 * min(change, 1) ** 2) if thorough and change > 1e-7 else tolerance
-        )
-        result = plan.minimise(revised.objective, start, exactness, revised.result)
-        mode, history = replace(revised, result=result), history[:-1] + result.history
+        if thorough:  # a round need be no more exact than the values that it is solved for
+            mode = solved(
+                revised, start, max(tolerance, 1e-4 * min(change, 1) ** 2 * (change > 1e-7))
+            )
+        else:
+            mode = solved(revised, start, tolerance if finishing else rough / 10)
         if change < 1e-7 or (not thorough and _near_enough(mode, change, round_, rough)):
             break
     else:
         if change > 0.05:
             mode = replace(mode, result=replace(mode.result, status=Status.STEP_LIMIT))
+    if mode.result.converged and not finishing:
+        mode = solved(_widened(mode) if widens else mode, mode.result.point, tolerance)
     return replace(mode, result=replace(mode.result, history=history))
+
+
+def _widened(mode: Mode) -> Mode:
+    """Laplace's evidence sizes softmax's prior for the mode, and the weights lie beyond it.
+
+    So the scales are widened once, by (1 + stretch)², which did best on held-out rows of real and
+    simulated tables. Iterating would not settle, because Laplace's covariance, from which the
+    stretch is found, overstates the posterior's more as the prior widens.
+    """
+    objective, result, penalty = mode.objective, mode.result, mode.objective.penalty
+    assert result.curvature
+    share = stretch(
+        objective, result.point, result.point - penalty.mean, objective.factor(result.curvature)
+    )
+    precision = np.append(penalty.precision[0], penalty.precision[1:] / (1 + min(share, 0.5)) ** 4)
+    return replace(
+        mode, objective=replace(objective, penalty=replace(penalty, precision=precision))
+    )
 
 
 def _near_enough(mode: Mode, change: float, round_: int, rough: float) -> bool:
     """On a large problem it is enough that the quadratic model foretold the new optimum."""
+    exact = mode.result.curvature and mode.result.curvature.exact
     if mode.nuisance:
         return mode.nuisance.gain < 0.02
-    return mode.result.history[0] - mode.result.value < 5 * rough or change < 0.01 or round_ >= 5
+    surprise = mode.result.history[0] - mode.result.value
+    return surprise < (5 if exact else 0.2) * rough or change < 0.05 or round_ >= 9
 
 
 def _revise(
@@ -126,6 +159,8 @@ def _revise(
         change = abs(np.log(mode.objective.loss.dispersion / before))
     objective, evidence = mode.objective, mode.result.evidence
     assert evidence.curvature
+    if not evidence.curvature.exact:
+        evidence.point = start
     if prior:
         state = prior.state
         prior.tune(evidence, 2e-8 if thorough else 0.02)

@@ -39,12 +39,13 @@ class InspectedRegression(BaseRegression):
         """
         return summarise(self.posterior_, level, ratios, reference)
 
-    def contrast(self, weights: Any, level: float = 0.95) -> Table:
+    def contrast(self, weights: Any, level: float = 0.95, ratios: bool = False) -> Table:
         """Linear combinations of `posterior_`, such as ``{"arm[b]": 1, "arm[c]": -1}``.
 
-        `weights` is one such mapping, a list of them, or a matrix.
+        `weights` is one such mapping, a list of them, or a matrix. Like the summary, the result is
+        about the event.
         """
-        return contrasts.contrast(self.posterior_, weights, level)
+        return contrasts.contrast(self.posterior_, weights, level, ratios)
 
     def wald_tests(self) -> Table:
         """A chi-square test of each whole term that no other term contains."""
@@ -73,11 +74,12 @@ class InspectedRegression(BaseRegression):
         exposure: Any = None,
         level: float = 0.95,
         names: Sequence[str] | None = None,
+        ratios: bool = False,
     ) -> Table:
         """Profile-likelihood intervals from the training rows, penalised under Firth's prior."""
         with self._reading(X) as supply:
             intake = self._rows(supply, y, sample_weight, offset, exposure)
-            return refits.profile_intervals(self.posterior_, intake, level, names)
+            return refits.profile_intervals(self.posterior_, intake, level, names, ratios)
 
     def marginal_effects(
         self,

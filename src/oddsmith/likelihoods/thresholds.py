@@ -3,6 +3,7 @@
 Each gives ln F and ln(1 − F) directly, never one from the other, with two derivatives.
 """
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -46,7 +47,7 @@ class Threshold(ABC):
         if rarer := self.smoothed_log_cdf(-xp.abs(mean), variance):
             return xp.sign(mean) * (xp.log1p(-xp.exp(rarer[0])) - rarer[0])
 
-        def integral(rule: tuple[Floats, Floats]) -> Array:
+        def integral(rule: tuple[Floats, Floats], mean: Array, variance: Array) -> Array:
             yes = no = xp.full_like(mean, -math.inf)
             for node, log_weight in zip(rule[0].tolist(), np.log(rule[1]).tolist(), strict=True):
                 a = mean + node * xp.sqrt(variance)
@@ -54,12 +55,21 @@ class Threshold(ABC):
                 no = xp.logaddexp(no, self.log_survival(a)[0] + log_weight)
             return yes - no
 
-        return _where(variance > 0.02, lambda: integral(trapezoid(241)), integral(hermite(7)))
+        fine = functools.partial(integral, trapezoid(241))
+        return _where_wide(integral(hermite(7), mean, variance), mean, variance, 0.02, fine)
 
 
-def _where(condition: Array, costly: Callable[[], Array], usual: Array) -> Array:
-    xp = namespace(usual)
-    return xp.where(condition, costly(), usual) if xp.any(condition) else usual
+def _where_wide(
+    narrow: Array,
+    mean: Array,
+    variance: Array,
+    limit: float,
+    costly: Callable[[Array, Array], Array],
+) -> Array:
+    """`narrow`, with the costly answer in those places where the variance is past `limit`."""
+    if namespace(narrow).any(wide := variance > limit):
+        narrow[wide] = costly(mean[wide], variance[wide])
+    return narrow
 
 
 @dataclass(frozen=True)
@@ -112,7 +122,7 @@ class Logit(Threshold):
         xp = namespace(mean)
         lean = 2 / (1 + xp.exp(mean)) - 1  # 1 − 2σ(μ)
         series = mean + variance * lean * (0.5 - 0.25 * variance * (1 - lean * lean))
-        return _where(variance > 0.03, lambda: Threshold.log_odds(self, mean, variance), series)
+        return _where_wide(series, mean, variance, 0.06, super().log_odds)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from oddsmith.bayes.belief import Belief, log_prior_mass
 from oddsmith.bayes.ep import propagate
 from oddsmith.bayes.mode import Mode, effective_parameters, find_mode
 from oddsmith.bayes.normal import Normal
-from oddsmith.bayes.skew import needs_stretch, recentred, skewness, stretch
+from oddsmith.bayes.skew import needs_stretch, recentred, skewness
 from oddsmith.errors import InputError, notify
 from oddsmith.inference.firth import INFORMATION, Jeffreys
 from oddsmith.inference.sandwich import with_errors
@@ -132,7 +132,7 @@ def _mode(problem: Problem) -> Mode:
     options, plan, objective = problem.options, problem.plan, problem.objective
     # Tiny weights make a small objective, but no easier a problem.
     row = min(1.0, problem.data.total_weight / problem.data.n_rows)
-    tolerance = options.tol or plan.tolerance() * row
+    tolerance = options.tol or plan.tolerance(3 if problem.learnt else 1) * row
     if options.prior is None:
         free = objective.penalty.precision < np.inf
         plan.watch = SeparationWatch(
@@ -142,8 +142,7 @@ def _mode(problem: Problem) -> Mode:
     def search(start: Floats) -> Mode:
         if options.prior is not None and not options.bayesian:
             return _firth(problem, start, tolerance)
-        mode = find_mode(plan, objective, start, tolerance, problem.learnt, problem.dispersion)
-        return _widened(problem, mode, tolerance) if options.prior == "auto" else mode
+        return find_mode(plan, objective, start, tolerance, problem.learnt, problem.dispersion)
 
     def starts() -> Iterator[Floats]:
         yield plan.warm_start(objective, problem.start)
@@ -163,32 +162,6 @@ def _mode(problem: Problem) -> Mode:
     if isinstance(plan.watch, SeparationWatch):
         plan.watch.conclude(mode.result)
     return mode
-
-
-def _widened(problem: Problem, mode: Mode, tolerance: float) -> Mode:
-    """Laplace's evidence sizes softmax's prior for the mode, and the weights lie beyond it.
-
-    So the scales are widened once, by (1 + stretch)², which did best on held-out rows of real and
-    simulated tables. Iterating would not settle, because Laplace's covariance,
-    from which the stretch is found, overstates the posterior's more as the prior widens.
-    """
-    objective, result, plan = mode.objective, mode.result, problem.plan
-    if plan.outputs == 1 or not (
-        result.converged and result.curvature and needs_stretch(objective)
-    ):
-        return mode
-    share = stretch(
-        objective, result.point, result.point - problem.start, objective.factor(result.curvature)
-    )
-    precision = objective.penalty.precision.copy()
-    precision[1:] /= (1 + min(share, 0.5)) ** 4
-    objective = replace(objective, penalty=replace(objective.penalty, precision=precision))
-    result = plan.minimise(objective, result.point, tolerance, result)
-    return replace(
-        mode,
-        objective=objective,
-        result=plan.finish(objective, result, tolerance) if not plan.point_only else result,
-    )
 
 
 def _firth(problem: Problem, start: Floats, tolerance: float) -> Mode:

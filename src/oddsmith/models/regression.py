@@ -112,7 +112,7 @@ class Regression:
     def _single(self) -> bool:
         """With this many rows a weight, float32's error in a variance is lost in the mean."""
         factor, evidence = self.factor, self.belief.evidence
-        if self.facts.observations < 1000 * evidence.point.size or len(evidence.point) > 1:
+        if self.facts.observations < 100 * evidence.point.size or len(evidence.point) > 1:
             return False
         matrix = getattr(evidence.curvature, "matrix", None)
         return bool(factor and matrix and (factor.variances() * matrix.diagonal()).max() < 100)

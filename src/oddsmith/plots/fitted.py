@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith.analysis.summary import ratio_name
+from oddsmith.analysis.contrasts import ratio_name
 from oddsmith.analysis.table import written
 from oddsmith.arrays import Floats, Integers
 from oddsmith.designs import Layout

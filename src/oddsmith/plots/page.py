@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from importlib import resources
 from typing import Any, NamedTuple
 
-from oddsmith.analysis.summary import ratio_name
+from oddsmith.analysis.contrasts import ratio_name
 from oddsmith.analysis.table import Table, written
 from oddsmith.errors import InputError, import_extra
 from oddsmith.plots import findings, performance, plane

@@ -66,11 +66,11 @@ class Plan:
             work += size**2 * (size / 60 + 10 + tail / 20)
         return work / self.pass_cost
 
-    def tolerance(self) -> float:
+    def tolerance(self, solves: int = 1) -> float:
         """A problem is small if converging fully costs too little to be worth saving."""
         if not self.form.exact:
             return LOOSE
-        cost = self.pass_cost / (1 if self.in_memory else 8)
+        cost = solves * self.pass_cost / (1 if self.in_memory else 8)
         if (
             not self.point_only
         ):  # curvature is gathered one step before the end, so that step must be tiny
