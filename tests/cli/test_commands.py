@@ -63,7 +63,8 @@ def test_every_model_fits_saves_and_predicts(command, name):
 
 
 def test_options_reach_the_model(command):
-    line = "fit data.csv --target count --model poisson --exposure years --drop amount,kind,z --drop event --categorical pair"
+    line = "fit data.csv --target count --model poisson --exposure years"
+    line += " --drop amount,kind,z --drop event --categorical pair"
     found = json.loads(command(f"{line} --prior none --errors hc1 --ratios --json")[1])
     model = od.GLM("poisson", prior=None, errors="HC1", formula="count ~ x + group + pair").fit(
         mixed(300), exposure="years"
@@ -113,7 +114,8 @@ def test_a_mistake_gets_a_plain_line(command, line, words):
 
 
 def test_help_imports_nothing_heavy_and_a_small_fit_needs_no_compiler():
-    script = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from oddsmith.cli import main; main()"
+    script = "import sys, atexit; atexit.register(lambda: print(*sys.modules));"
+    script += "from oddsmith.cli import main; main()"
     for arguments, unwanted in (
         (["--help"], "numpy"),
         (["fit", PENGUINS, "--target", "sex"], "numba"),

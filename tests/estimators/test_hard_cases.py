@@ -1,4 +1,4 @@
-"""Small inputs with known answers, of kinds that other libraries have been reported to get wrong."""
+"""Small inputs with known answers, of kinds that are easy to get wrong."""
 
 import numpy as np
 import pandas as pd

@@ -104,7 +104,9 @@ def against_references(posterior: Posterior) -> tuple[Any, Integers]:
     layout, encoder = schema.layout, schema.encoder
     matrix = sparse.eye_array(layout.width, format="csr")
     if posterior.model.bayesian and isinstance(encoder, TableEncoder):
-        grids = {frozenset[str](): (np.zeros((), int), [])} if layout.has_intercept else {}
+        grids: dict[frozenset[str], tuple[Integers, list[str]]] = {}
+        if layout.has_intercept:
+            grids[frozenset()] = np.zeros((), int), []
         for t, span in encoder.spans.items():
             grids[frozenset(_axes(encoder.terms[t]))] = (
                 _grid(encoder.terms[t], span),

@@ -44,7 +44,8 @@ def training_loss(model: Regression, intake: Intake, centre: Floats | None = Non
         deviance = 2 * (loss.expand(model.belief.mean)[0].value * model.dispersion - saturated)
         if abs(deviance - facts.deviance) > 0.01 * model.dispersion + 1e-6 * facts.deviance:
             raise InputError(
-                "This needs the rows, weights and offsets that the model was fitted to, and these differ."
+                "This needs the rows, weights and offsets that the model was fitted to, and "
+                "these differ."
             )
     return loss
 
@@ -116,7 +117,7 @@ def term_tests(posterior: Posterior, intake: Intake | None) -> Table:
 def profile_intervals(
     posterior: Posterior, intake: Intake, level: float, names: Sequence[str] | None, ratios: bool
 ) -> Table:
-    """The values at which the best attainable likelihood has fallen by half a chi-square quantile."""
+    """Where the best attainable log-likelihood has fallen by half a chi-square quantile."""
     model, layout = posterior.model, posterior.model.schema.layout
     _require_likelihood_fit(model, "Profile intervals")
     if model.likelihood.outputs > 1:

@@ -68,7 +68,8 @@ def summarise(
         notes += _reference_note(schema)
     elif layout.reference.any():
         notes.append(
-            "Every level has a weight, and only their differences are well determined. Ask for ratios or contrasts to see those."
+            "Every level has a weight, and only their differences are well determined. "
+            "Ask for ratios or contrasts to see those."
         )
     if aliased := [layout.names[j] for j in model.facts.aliased]:
         notes.append(f"Dropped, because earlier columns determine them: {listed(aliased, 20)}.")
@@ -166,7 +167,8 @@ def _noise(likelihood: LabelNoise, facts: Facts, event: int | None) -> str:
         return f"{positives:g} false positives, {negatives:g} false negatives"
     if facts.nuisance_std is None:
         return f"{likelihood.rate:.4g} of labels"
-    return f"{likelihood.rate:.4g} of labels, learnt (std {facts.nuisance_std * likelihood.rate * likelihood.span:.2g})"
+    std = facts.nuisance_std * likelihood.rate * likelihood.span
+    return f"{likelihood.rate:.4g} of labels, learnt (std {std:.2g})"
 
 
 def _reference_note(schema: Schema) -> list[str]:
@@ -194,12 +196,12 @@ def _column_notes(schema: Schema) -> list[str]:
             titles = {"boolean": "Booleans, as 0 and 1", "time": "Times, in days"}
             kinds.setdefault(titles.get(kind, "Numbers"), []).append(name)
     for title, names in kinds.items():
-        notes.append(
-            f"{title}: {', '.join(names[:30])}{f' and {len(names) - 30:,} more' * (len(names) > 30)}."
-        )
+        more = f" and {len(names) - 30:,} more" if len(names) > 30 else ""
+        notes.append(f"{title}: {', '.join(names[:30])}{more}.")
     if findings.few_valued:
         notes.append(
-            f"Taken as numbers, though they have few values: {listed(findings.few_valued, 20)}. If they are codes, make them categorical."
+            f"Taken as numbers, though they have few values: {listed(findings.few_valued, 20)}. "
+            "If they are codes, make them categorical."
         )
     if findings.gaps:
         counts = [f"{name} {count:,}" for name, count in findings.gaps.items()]

@@ -70,7 +70,8 @@ class Table:
                     rows.append(row)
             notes.insert(
                 0,
-                f"{len(self) - len(rows):,} more rows are not shown. Converting to a dataframe or JSON gives all.",
+                f"{len(self) - len(rows):,} more rows are not shown. "
+                "Converting to a dataframe or JSON gives all.",
             )
         columns = [
             [name, *(written(v, name) for v in self[name][rows].tolist())] for name in self.columns
@@ -114,7 +115,8 @@ class Table:
             aligned = zip(
                 cells, ("left" if text else "right" for text in self._is_text()), strict=True
             )
-            return f"<tr>{''.join(f'<{tag} style=text-align:{to}>{html.escape(c)}</{tag}>' for c, to in aligned)}</tr>"
+            parts = (f"<{tag} style=text-align:{to}>{html.escape(c)}</{tag}>" for c, to in aligned)
+            return f"<tr>{''.join(parts)}</tr>"
 
         head = "".join(
             f"<tr><th style=text-align:left>{html.escape(name)}</th>"
@@ -122,7 +124,8 @@ class Table:
             for name, value in self.head.items()
         )
         return (
-            f"<div class=oddsmith><p><b>{html.escape(self.title)}</b></p><table class=head>{head}</table>"
+            f"<div class=oddsmith><p><b>{html.escape(self.title)}</b></p>"
+            f"<table class=head>{head}</table>"
             f"<table class=body><thead>{row_of(header, 'th')}</thead>"
             f"<tbody>{''.join(row_of(row, 'td') for row in rows)}</tbody></table>"
             f"{''.join(f'<p>{html.escape(note)}</p>' for note in notes)}</div>"

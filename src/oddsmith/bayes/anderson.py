@@ -19,7 +19,7 @@ class Anderson:
 
     def following(self, point: Floats, image: Floats) -> Floats:
         residual = image - point
-        if (size := residual @ residual) > self._size:
+        if (size := float(residual @ residual)) > self._size:
             self._images.clear()
             self._residuals.clear()
         self._size = size

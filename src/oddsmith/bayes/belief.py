@@ -40,7 +40,7 @@ class Belief:
     @functools.cached_property
     def factor(self) -> Factor | None:
         curvature = self.evidence.curvature
-        return self.sandwich or (curvature and curvature.factor(self.prior.precision))
+        return self.sandwich or (curvature.factor(self.prior.precision) if curvature else None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

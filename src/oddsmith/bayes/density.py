@@ -84,7 +84,7 @@ def laplace(
 
 def _reach(depth: Callable[[Floats], float], point: Floats, axis: Floats) -> float:
     """Roughly the density's standard deviation along one axis."""
-    length, centre = 1e-3 * max(1.0, abs(point @ axis)), depth(point)
+    length, centre = 1e-3 * max(1.0, abs(float(point @ axis))), depth(point)
     for _ in range(60):
         bend = abs(depth(point + length * axis) + depth(point - length * axis) - 2 * centre)
         if 1e-4 < bend < 1e-1:

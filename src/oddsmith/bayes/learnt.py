@@ -128,7 +128,7 @@ class HeavyTailed(LearntPrior):
         # A weight's multiple is its expectation under the gamma mixture that makes the t.
         size = np.bincount(self._tie, (common[group] * (squares + variances))[self._heavy])
         multiples = (DEGREES_OF_FREEDOM + self._tie_dimensions) / (DEGREES_OF_FREEDOM + size)
-        return np.log(np.concatenate([renewed, multiples]))
+        return np.asarray(np.log(np.concatenate([renewed, multiples])))
 
 
 class Relevance(LearntPrior):

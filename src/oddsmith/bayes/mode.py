@@ -148,7 +148,7 @@ def _revise(
     mixer: Anderson,
     tolerance: float,
 ) -> tuple[Mode, Floats, float]:
-    """New values, the optimum that the quadratic model foretells for them, and how far they moved."""
+    """New values, the optimum that is foretold for them, and how far they moved."""
     thorough, change = tolerance < 1e-6, 0.0
     crude = isinstance(mode.result.curvature, Diagonal) and plan.form is not Diagonal
     if (thorough and not mode.result.last.evidence.curvature) or crude:

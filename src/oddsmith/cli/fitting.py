@@ -100,7 +100,8 @@ def _model_for(table: FileTable, target: str) -> str:
                 + "gaussian or gamma for measurements"
             )
             raise InputError(
-                f"The target {target!r} is a number with more than two values. Give --model: {choices}."
+                f"The target {target!r} is a number with more than two values. Give --model: "
+                f"{choices}."
             )
     return "logistic"
 

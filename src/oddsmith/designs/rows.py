@@ -11,10 +11,12 @@ from oddsmith.designs.base import Design
 
 @dataclass(slots=True)
 class Rows:
+    """A vector that the rows do not have is `None`."""
+
     design: Design
-    target: Array | None = None
-    weight: Array | None = None
-    offset: Array | None = None
+    target: Array = None
+    weight: Array = None
+    offset: Array = None
     groups: Integers | None = None
 
     def __len__(self) -> int:

@@ -89,11 +89,15 @@ class Supervised(Fitted):
             self.missing if self.missing != "auto" else "drop" if drops_by_default else "indicator"
         )
         named = (self.categorical, self.keep, self.drop)
-        columns = [[] if n is None else [n] if isinstance(n, str | int) else list(n) for n in named]
+        categorical, keep, drop = [
+            [] if n is None else [n] if isinstance(n, str | int) else list(n) for n in named
+        ]
         return Request(
             labels,
             self.formula,
-            *columns,
+            categorical,
+            keep,
+            drop,
             missing,
             self.event,
             None if classes is None else list(to_host(classes)),

@@ -32,7 +32,8 @@ def compare(models: Mapping[str, Any] | Sequence[Any]) -> Table:
         factors = np.exp(evidence - np.nanmax(evidence))
     elif flat:
         notes.append(
-            "There are no Bayes factors, because the priors are flat in different directions. Give each Normal an `intercept_precision`."
+            "There are no Bayes factors, because the priors are flat in different directions. "
+            "Give each Normal an `intercept_precision`."
         )
     if np.isnan(evidence).any():
         notes.append("There is no evidence without a prior, a covariance and convergence.")
@@ -74,7 +75,8 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
         or small.likelihood.describe() != large.likelihood.describe()
     ):
         raise InputError(
-            "The first model must be nested in the second: the same family and link, with some of its terms."
+            "The first model must be nested in the second: "
+            "the same family and link, with some of its terms."
         )
     statistic = max(statistic, 0.0)
     return Table(

@@ -134,7 +134,8 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
             dispersion = float(self.dispersion)
         if dispersion != 1 and family.nuisance is not None:
             raise InputError(
-                "A learnt shape already accounts for dispersion. Give `shape`, or leave `dispersion` out."
+                "A learnt shape already accounts for dispersion. "
+                "Give `shape`, or leave `dispersion` out."
             )
         return super()._options(dispersion)
 

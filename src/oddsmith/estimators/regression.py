@@ -130,7 +130,8 @@ class BaseRegression(Supervised):
         options = self._options()
         if self.prior == "jeffreys" or options.errors or options.weights != "frequency":
             raise InputError(
-                "`partial_fit` works with neither Firth's prior, `errors`, nor other kinds of weights."
+                "`partial_fit` works with neither Firth's prior, `errors`, nor other "
+                "kinds of weights."
             )
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         model = self._fitted or (self.prior.model if isinstance(self.prior, Posterior) else None)
@@ -184,7 +185,7 @@ class BaseRegression(Supervised):
 
     @property
     def prior_precision_(self) -> Floats:
-        """The prior's precision for each column of `coef_`, given or learnt, in the data's units."""
+        """The prior's precision for each column of `coef_`, in the data's units."""
         listed = self.posterior_.listed
         return np.asarray(self.model_.belief.prior.precision[listed[listed > 0]])
 

@@ -60,7 +60,9 @@ class Polynomial(Basis):
                 f"A polynomial of degree {degree} needs more than {degree} distinct values."
             )
         origin, scale = float(points.mean()), float(points.std())
-        upper = np.linalg.qr(np.vander((points[:, 0] - origin) / scale, degree + 1, True), mode="r")
+        upper: Any = np.linalg.qr(
+            np.vander((points[:, 0] - origin) / scale, degree + 1, True), mode="r"
+        )
         return cls(origin, scale, np.linalg.inv(upper * np.sign(upper.diagonal())[:, None])[:, 1:])
 
     def orthonormal(self, gram: Floats) -> "Polynomial":
@@ -79,7 +81,8 @@ class Polynomial(Basis):
         return self.size
 
     def __call__(self, values: Floats) -> Floats:
-        return np.vander((values[:, 0] - self.origin) / self.scale, len(self.mix), True) @ self.mix
+        powers: Floats = np.vander((values[:, 0] - self.origin) / self.scale, len(self.mix), True)
+        return powers @ self.mix
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +150,7 @@ class Bumps(Basis):
     def learn(
         cls, points: Floats, centers: Any = None, width: Any = None, random_state: Any = 0
     ) -> "Bumps":
-        """By default, k-means on standardised columns, and a width that makes neighbours overlap."""
+        """By default, k-means on standardised columns, and a width at which neighbours overlap."""
         inputs = points.shape[1]
         spread = np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1)
         if np.ndim(centers := min(10 * inputs**2, 100) if centers is None else centers) == 0:
@@ -181,7 +184,8 @@ class Bumps(Basis):
         ):
             return cls(centres, np.linalg.inv(np.linalg.cholesky(width)).T)
         raise InputError(
-            "`width` must be a positive number, one for each column, or a positive definite covariance."
+            "`width` must be a positive number, one for each column, or a positive "
+            "definite covariance."
         )
 
     @property

@@ -114,7 +114,7 @@ def evaluate(value: Value, table: Table) -> Floats:
         raise InputError(
             f"{value.name} is not defined: {value.column!r} holds {np.nanmin(numbers):g}."
         )
-    return np.log(shifted)
+    return np.asarray(np.log(shifted))
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ class Column:
                 raise InputError(
                     f"Column {self.name!r} must hold numbers, but it holds {self.names[code]!r}."
                 ) from None
-        return numbers[self.values]
+        return numbers.take(self.values)
 
     def tally(self, weight: NDArray[Any] | None) -> NDArray[Any]:
         """The weight of the gaps, then that of each level."""

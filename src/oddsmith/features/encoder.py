@@ -40,7 +40,8 @@ class MatrixEncoder:
         X = batch.features
         if X.shape[1] != self.width:
             raise InputError(
-                f"X has {X.shape[1]} features, but oddsmith is expecting {self.width} features as input."
+                f"X has {X.shape[1]} features, but oddsmith is expecting {self.width} "
+                "features as input."
             )
         if not sparse.issparse(X):
             return Dense(X)
@@ -164,8 +165,8 @@ class TableEncoder:
                 np.add(cells[rows], first, out=columns[rows, slot])
 
         each(interleave, blocks(n_rows, 2**16), n_rows)
-        starts = np.arange(
-            0, columns.size + 1, slots, np.int32 if columns.size < 2**31 else np.int64
+        starts: Any = np.arange(
+            0, columns.size + 1, slots, dtype=np.int32 if columns.size < 2**31 else np.int64
         )
         entries = Entries(starts, columns.ravel(), None if data is None else data.ravel(), width)
         return Mixed(dense, entries, self.layout.tail)
@@ -183,12 +184,13 @@ class TableEncoder:
                     surprises.gaps[name] = int(column.gaps().sum())
             if (column.kind == "time") != (self.kinds[name] == "time") and not column.gaps().all():
                 raise InputError(
-                    f"Column {name!r} is of kind {column.kind}, but the model has it as {self.kinds[name]}."
+                    f"Column {name!r} is of kind {column.kind}, but the model has it as "
+                    f"{self.kinds[name]}."
                 )
         return frozenset(gappy)
 
     def extended(self, new: dict[str, set[str]]) -> tuple["TableEncoder", Integers, Mask]:
-        """With more levels. Also, for each weight, the old one that it is or takes after, and which."""
+        """With more levels; the old weight that each is or takes after; and which are new."""
         grown = {
             name: Factor(
                 name, (*f.levels, *sorted(new[name])), np.append(f.shares, np.zeros(len(new[name])))

@@ -28,8 +28,8 @@ class Request:
     labels: bool | None
     formula: str | None = None
     categorical: Collection[Any] = ()
-    keep: Collection[str] = ()
-    drop: Collection[str] = ()
+    keep: Collection[Any] = ()
+    drop: Collection[Any] = ()
     missing: str = "indicator"
     event: Any = None
     classes: Sequence[Any] | None = None

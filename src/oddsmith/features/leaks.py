@@ -7,9 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oddsmith.arrays import Floats, Selection
+from oddsmith.arrays import Floats, Integers, Selection
 from oddsmith.features.batch import Batch
 from oddsmith.features.survey import NEARLY_ALL, ColumnSurvey, Keyed
 
@@ -54,7 +53,7 @@ class Spans:
     spans: dict[object, tuple[float, float]]
 
     @classmethod
-    def of(cls, codes: NDArray[np.generic], keys: list[object], values: Floats) -> "Spans":
+    def of(cls, codes: Integers, keys: list[object], values: Floats) -> "Spans":
         low, high = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
         np.fmin.at(low, codes, values)
         np.fmax.at(high, codes, values)

@@ -114,7 +114,8 @@ class TableRecipe:
         if sum(term.width for term in terms) > MAX_WEIGHTS:
             widest = max(terms, key=lambda term: term.width)
             raise TooLargeError(
-                f"The model would have more than {MAX_WEIGHTS:,} weights: {widest.name!r} alone has "
+                f"The model would have more than {MAX_WEIGHTS:,} weights: "
+                f"{widest.name!r} alone has "
                 f"{widest.width:,}. Leave that term out."
             )
         made = sum(term.slots for term in terms if len(term.parts) > 1 or term.slots > 1)

@@ -1,4 +1,4 @@
-"""Everything between the user's data and encoded rows. It is learnt once and saved as plain data."""
+"""All between the user's data and encoded rows, learnt once and saved as plain data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -71,7 +71,8 @@ class Schema:
         named, given = split_roles(roles, supply)
         if self.given and not {"offset", "exposure"} & (named.keys() | given.keys()):
             raise InputError(
-                f"The model was fitted with an {self.given[0]}, so it needs `{self.given[0]}=` here too."
+                f"The model was fitted with an {self.given[0]}, so it needs "
+                f"`{self.given[0]}=` here too."
             )
         kept = self.reader.keeping(
             ["offset", "exposure", *(["y", "sample_weight"] if labelled else [])]
@@ -106,7 +107,8 @@ class Schema:
 def announce(surprises: Surprises) -> None:
     if surprises.levels:
         notify(
-            f"{_new_levels(surprises)}. A new level is taken as typical, with the prior's uncertainty if there is a prior."
+            f"{_new_levels(surprises)}. A new level is taken as typical, with the prior's "
+            "uncertainty if there is a prior."
         )
     if surprises.gaps:
         counts = ", ".join(

@@ -1,10 +1,11 @@
 """What one pass shows of a table's columns. Every summary adds up, whatever the rows' order."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Selection, total
+from oddsmith.arrays import Array, Floats, Selection, total
 from oddsmith.designs import Columns, Dense, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.bases import BASES, Distinct
@@ -21,7 +22,7 @@ NEARLY_ALL = 0.95
 GLIMPSE = 400
 
 
-class Keyed(dict):  # type: ignore[type-arg]
+class Keyed(dict[Any, Any]):
     """A mapping that adds up key by key."""
 
     def __add__(self, other: "Keyed") -> "Keyed":
@@ -44,7 +45,7 @@ class ColumnSurvey:
         a, b = (self, other) if self.kind else (other, self)
         gaps, gap_weight = a.gaps + b.gaps, a.gap_weight + b.gap_weight
         if b.kind is None:
-            return ColumnSurvey(**vars(a) | {"gaps": gaps, "gap_weight": gap_weight})
+            return replace(a, gaps=gaps, gap_weight=gap_weight)
         levels = a.levels and b.levels and a.levels + b.levels
         distinct = len(levels.weights) if levels else a.distinct + b.distinct
         few = a.few | b.few if a.few and b.few and len(a.few | b.few) <= FEW_VALUES else None
@@ -104,7 +105,7 @@ def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:
     arrays = [evaluate(value, batch.features) for value in values]
     design = Dense(Columns.of(arrays, len(batch))).compact()
 
-    def block(rows: Rows) -> Floats:
+    def block(rows: Rows) -> Array:
         return rows.design.adjoint(rows.weighted(np.ones((1, len(rows)))))[0]
 
     mass, *totals = sum_blocks(

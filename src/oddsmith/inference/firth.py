@@ -43,7 +43,7 @@ class Jeffreys(Objective):
 
         value = plain.value - factor.log_determinant() / 2
         gradient = plain.gradient - self.loss.data.sweep(block, outputs=len(point)) / (4 * _STEP)
-        evidence = Quadratic(point, plain.evidence.value, gradient, gather and information)
+        evidence = Quadratic(point, plain.evidence.value, gradient, information if gather else None)
         return Evaluation(value, gradient, evidence, plain.pearson)
 
     def minimise(self, start: Floats, tolerance: float, max_steps: int = 500) -> Result:

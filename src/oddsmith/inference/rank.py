@@ -17,7 +17,7 @@ def aliased(data: Dataset, layout: Layout, free: Mask) -> Integers:
     if data.source.in_memory and not data.profile.sparse and 4 * size < data.n_rows:
         empty, null = data.on_sample(size, lambda sample: _null_space(_gram(sample), free))
         if not len(empty) and not len(null):  # if some rows have full rank, so have all
-            return empty
+            return np.zeros(0, int)
     empty, null = _null_space(_gram(data), free)
     dropped, order = list(empty), np.argsort(layout.term, kind="stable")
     while len(null):

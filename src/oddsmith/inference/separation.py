@@ -52,7 +52,8 @@ class SeparationWatch:
         if isinstance(self.loss.likelihood, LabelNoise) and self._reach(result.step) > 0.1:
             raise SeparationError(
                 "With label noise the likelihood has no maximum here: it keeps rising as the "
-                "weights grow and every error is put down to noise. Use a prior, such as the default."
+                "weights grow and every error is put down to noise. "
+                "Use a prior, such as the default."
             )
 
     def _decide(self, step: Floats | None) -> None:
@@ -79,7 +80,10 @@ class SeparationWatch:
 
     def _search(self, usable: Mask) -> None:
         """Raise if there is a direction among these columns, naming each that there is."""
-        program, found = _Program(self.loss, np.flatnonzero(usable), self._spread()), {}
+        program, found = (
+            _Program(self.loss, np.flatnonzero(usable), self._spread()),
+            dict[str, int](),
+        )
         for _ in range(_MOST_NAMED):
             if len(found) >= _MOST_NAMED or (direction := program.solve()) is None:
                 break
@@ -130,7 +134,7 @@ class _Program:
         return sparse.hstack([features * c[margin, row][:, None] for c in coefficients], "csr")
 
     def _examine(self, direction: Floats) -> tuple[Floats, list[Any]]:
-        """The objective that would be left after `direction`, and the rows that it violates most."""
+        """The objective that `direction` would leave, and the rows that it violates most."""
         share, found = _ROWS_A_ROUND / self.data.n_rows, self.found
 
         def block(rows: Rows) -> tuple[Floats, list[Any]]:

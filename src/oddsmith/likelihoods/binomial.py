@@ -87,7 +87,7 @@ class Binomial(Likelihood):
         return float(np.ptp(self.link.quantile(special.expit(np.clip(odds, -20, 20))))) or 1.0
 
     def first_step(self, explained: float) -> float:
-        """Newton's is least squares. This makes it Fisher's direction at its own length (PRML 4.1.5)."""
+        """Newton's is least squares, and this stretches it to the discriminant (PRML 4.1.5)."""
         return 1 / (1 - min(explained, 0.5))
 
     def smoothed(self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any]) -> Terms:

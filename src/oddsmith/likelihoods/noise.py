@@ -53,7 +53,7 @@ class LabelNoise(Likelihood):
         return replace(self, floors=(float(special.expit(value)) / classes,) * classes)
 
     def nuisance_penalty(self) -> float:
-        """Beta(1, 5) on the share drawn at random: a weak signal cannot tell it from the weights."""
+        """Beta(1, 5) on the share drawn at random: a weak signal leaves it undetermined."""
         return -math.log(1 - self.span) - 5 * math.log(self.span) if self.learnt else 0.0
 
     def describe(self) -> str:
@@ -90,7 +90,7 @@ class LabelNoise(Likelihood):
         return beside(np.array(self.floors), probabilities) + self.span * probabilities
 
     def mislabelled(self, probabilities: Array, y: Array) -> Array:
-        """The chance that the truth is not `y`, given its probabilities with a row for each class."""
+        """The chance that the truth is not `y`, given a row of probabilities for each class."""
         xp = namespace(y)
         labels = xp.astype(y, xp.int64)
         own = xp.take_along_axis(probabilities, labels[None, :], axis=0)[0, :]

@@ -63,7 +63,7 @@ def centre_of(data: Dataset, layout: Layout, columns: Mask, exact: bool) -> Floa
 
 
 def require_finite(data: Dataset, layout: Layout) -> None:
-    """Features are never checked in a pass of their own. This names the cause once a sum shows it."""
+    """Features get no checking pass of their own. This names the cause once a sum shows one."""
 
     def block(rows: Rows) -> tuple[Floats, Floats]:
         ones = beside(np.ones((1, len(rows))), rows.target)
@@ -79,7 +79,8 @@ def require_finite(data: Dataset, layout: Layout) -> None:
 
 def refuse_columns(bad: Mask, layout: Layout) -> None:
     if bad.any():
+        names = listed(layout.names[j] for j in np.flatnonzero(bad))
         raise InputError(
-            f"The features contain NaN or infinity, in {listed(layout.names[j] for j in np.flatnonzero(bad))}. "
+            f"The features contain NaN or infinity, in {names}. "
             "Missing cells are handled in a dataframe, but not in a bare array."
         )

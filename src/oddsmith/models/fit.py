@@ -1,4 +1,4 @@
-"""Fitting a regression: the mode, then the posterior around it, then the figures that describe it."""
+"""Fitting a regression: the mode, the posterior around it, and the figures that describe it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -49,13 +49,16 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
     loss, factor = objective.loss, belief.factor
     if not result.converged:
         notify(
-            f"The fit did not converge: {result.status.value}. Its estimates are not an optimum, and "
+            f"The fit did not converge: {result.status.value}. "
+            "Its estimates are not an optimum, and "
             "it has no evidence.",
             ConvergenceWarning,
         )
     free = int((objective.penalty.precision < np.inf).sum()) * max(1, len(belief.mean) - 1)
-    parameters = factor and effective_parameters(
-        factor, objective.penalty.precision, len(belief.mean)
+    parameters = (
+        effective_parameters(factor, objective.penalty.precision, len(belief.mean))
+        if factor
+        else None
     )
     facts = Facts(
         target.n_rows,
@@ -66,8 +69,8 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
         result.history,
         parameters=parameters if options.bayesian else free,
         extra_parameters=(problem.dispersion is not None) + (mode.nuisance is not None),
-        pearson=problem.dispersion and mode.pearson,
-        nuisance_std=mode.nuisance and float(np.sqrt(mode.nuisance.variance)),
+        pearson=mode.pearson if problem.dispersion else None,
+        nuisance_std=float(np.sqrt(mode.nuisance.variance)) if mode.nuisance else None,
         weights=options.weights,
         n_groups=len(problem.intake.groups or ()),
         aliased=problem.aliased,
@@ -168,7 +171,8 @@ def _firth(problem: Problem, start: Floats, tolerance: float) -> Mode:
     loss, flat = problem.objective.loss, problem.objective.penalty
     if problem.dispersion or loss.likelihood.nuisance is not None or not loss.likelihood.unbounded:
         raise InputError(
-            "prior='jeffreys' needs a model with nothing else to estimate (a dispersion, a shape or "
+            "prior='jeffreys' needs a model with nothing else to estimate (a "
+            "dispersion, a shape or "
             "a noise rate) and a link without limits."
         )
     # A weak ridge is cheap to solve, and near to Firth's answer.
@@ -226,7 +230,8 @@ def _refined(
     if problem.options.posterior == "ep":
         if not possible:
             raise InputError(
-                "posterior='ep' needs rows in main memory, one linear predictor (so not softmax) and "
+                "posterior='ep' needs rows in main memory, one linear predictor (so not "
+                "softmax) and "
                 "a link without limits (so not inverse). Use posterior='auto'."
             )
         if belief := propagate(objective, laplace):

@@ -84,7 +84,7 @@ def update(model: Discriminant, intake: Intake) -> Discriminant:
 
 def _gathered(intake: Intake, data: Dataset, covariance: str, form: Any) -> ClassScatter:
     statistics = gather_classes(data, len(intake.schema.target.names), covariance, form)
-    refuse_columns(~np.isfinite(statistics.means).all(axis=0), intake.schema.layout)
+    refuse_columns(~np.isfinite(statistics.means.sum(axis=0)), intake.schema.layout)
     return statistics
 
 

@@ -1,6 +1,7 @@
 """Carrying on from an earlier posterior: as the prior of a new fit, or one batch at a time."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -48,11 +49,9 @@ def following(
     if belief.evidence.curvature is None:
         raise InputError("A model fitted with posterior='mode' has no posterior to carry on from.")
     data = data or weighted(intake, options).centred(earlier.centre)
-    likelihood = (
-        replace(earlier.likelihood, learnt=False)
-        if earlier.likelihood.nuisance is not None
-        else earlier.likelihood
-    )  # type: ignore[type-var]
+    likelihood: Any = earlier.likelihood
+    if likelihood.nuisance is not None:  # the earlier rows are not here to learn it from again
+        likelihood = replace(likelihood, learnt=False)
     penalty = replace(belief.prior, earlier=belief.evidence)
     estimated = options.dispersion is None
     loss = Loss(data, likelihood, options.dispersion or earlier.dispersion, estimated)
@@ -103,7 +102,8 @@ def begin(intake: Intake, likelihood: Likelihood, options: Options) -> Regressio
     prior, layout, outputs = options.prior, intake.schema.layout, likelihood.outputs
     if likelihood.nuisance is not None:
         raise InputError(
-            "`partial_fit` cannot learn a noise rate or a shape. Give its value, or call `fit` first."
+            "`partial_fit` cannot learn a noise rate or a shape. "
+            "Give its value, or call `fit` first."
         )
     if not isinstance(prior, Normal):
         prior = STARTING_PRIOR
@@ -162,7 +162,7 @@ def update(
     problem = following(before, intake, replace(options, posterior=wanted, errors=None), data)
     fitted = fit(replace(problem, start=wider.belief.evidence.point), describe=False)
     facts = Facts(
-        model.facts.n_rows + intake.target.n_rows,
+        model.facts.n_rows + intake.require_rows().n_rows,
         before.facts.observations + data.total_weight,
         stopped=fitted.facts.stopped,
         history=fitted.facts.history,

@@ -20,11 +20,8 @@ def require_number(
     option: str, value: Any, low: float = 0, high: float = math.inf, whole: bool = False
 ) -> None:
     """Strictly between `low` and `high`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not low < value < high
-    ):  # type: ignore[operator]
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low < value < high):
         limits = f"above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise InputError(f"`{option}` must be a {'whole ' * whole}number {limits}, not {value!r}.")
 
@@ -63,7 +60,8 @@ class Options:
             choose("kind of errors", self.errors, KINDS)
             if self.bayesian or self.posterior == "mode":
                 raise InputError(
-                    "`errors` has an effect only with prior=None or 'jeffreys', and not under posterior='mode'."
+                    "`errors` has an effect only with prior=None or 'jeffreys', and not under "
+                    "posterior='mode'."
                 )
         if not self.bayesian and self.posterior in ("ep", "diagonal"):
             raise InputError(

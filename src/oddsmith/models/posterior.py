@@ -47,7 +47,7 @@ class Posterior(Gaussian):
         return [f"{label}: {name}" for label in schema.target.names[self.first :] for name in names]
 
     def uncentred(self, weights: Floats) -> Floats:
-        """A linear map from the model's coordinates to the data's, of shape (..., outputs, width)."""
+        """From the model's coordinates to the data's, for shape (..., outputs, width)."""
         weights = weights - weights[..., :1, :] if self.has_reference else weights.copy()
         weights[..., 0] -= weights @ self.model.centre
         return weights

@@ -31,7 +31,7 @@ class Model(Protocol):
 
 
 def is_plain(model: Model, X: Any) -> bool:
-    """Whether `X` is a small array that needs no reading. One row must not pay for the general case."""
+    """Whether `X` is a small array that needs no reading. One row must stay cheap."""
     encoder = model.schema.encoder
     return (
         type(X) is np.ndarray

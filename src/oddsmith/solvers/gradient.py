@@ -37,7 +37,7 @@ class GradientDescent(Method):
         if before:
             turn = here.gradient - before.gradient
             if (bend := np.vdot(here.point - before.point, turn)) > 0:
-                rate = bend / np.vdot(turn, self._units.solve(turn))
+                rate = float(bend / np.vdot(turn, self._units.solve(turn)))
         return -rate * self._units.solve(here.gradient)
 
     def settled(self, gain: float, tolerance: float) -> bool:

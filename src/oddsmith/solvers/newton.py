@@ -14,7 +14,7 @@ class Newton(Method):
     gather: Gather
 
     def __init__(self, gather: Gather, point_only: bool = False) -> None:
-        """With `point_only`, nothing is wanted of the last curvature, so it may lie further back."""
+        """With `point_only`, the last curvature is not wanted, so it may lie further back."""
         self._point_only = point_only
         self.gather = self._usual = gather
         self._was_safe = False

@@ -81,7 +81,7 @@ class Plan:
         """Curvatures from the cheapest that is worth having to the best."""
 
         def rung(form: type[Curvature], fraction: float = 1.0, single: bool = True) -> Rung:
-            # Looking for unusual rows costs half a pass, which a sample with none can spare at first.
+            # Looking for unusual rows costs half a pass, so tame data go without at first.
             variance = None if self.tame and not rungs else self.variance
             along = (
                 form is Kronecker and self.outputs <= 16 and self.profile.width > 2 * self.outputs

@@ -59,7 +59,8 @@ def _content(archive: zipfile.ZipFile, budget: int, name: str) -> Any:
         too_large = budget < 0 or (member == "model.json" and entry.file_size > LARGEST_MANIFEST)
         if too_large or entry.compress_type != zipfile.ZIP_STORED:
             raise ModelFileError(
-                f"{name} is compressed or would unpack to more than its size, which no model file does."
+                f"{name} is compressed or would unpack to more than its size, which no "
+                "model file does."
             )
         return archive.read(entry)
 

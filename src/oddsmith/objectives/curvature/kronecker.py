@@ -34,7 +34,7 @@ class Kronecker(Curvature):
     @classmethod
     def gather(cls, design: Design, rows: RowCurvature, single: bool = False) -> "Kronecker":
         xp = namespace(rows.diagonal)
-        classes = sum(to_host((c * v) @ v.T) for c, v in rows.couplings)
+        classes = np.sum([to_host((c * v) @ v.T) for c, v in rows.couplings], axis=0)
         np.fill_diagonal(classes, to_host(xp.sum(rows.diagonal, axis=1)))
         return cls(classes, design.signed_gram(xp.sum(rows.diagonal, axis=0), single).matrix())
 

@@ -71,7 +71,7 @@ class Diagonal(Curvature):
 
 @dataclass
 class LowRank(Curvature):
-    """ZᵀZ, kept as Z. It is exact, and smaller than the matrix while rows are fewer than columns."""
+    """ZᵀZ, kept as Z. It is exact, and smaller while rows are fewer than columns."""
 
     root: Floats
     exact = True
@@ -103,7 +103,7 @@ class LowRank(Curvature):
 
     def anonymous(self) -> "LowRank":
         """The triangular root depends on ZᵀZ alone, and never has more rows than columns."""
-        return LowRank(np.linalg.qr(self.root, mode="r"))
+        return LowRank(np.asarray(np.linalg.qr(self.root, mode="r")))
 
     def factor(self, precision: Floats) -> "Centred":
         ones = self.root[:, 0]
