@@ -90,7 +90,7 @@ def candidates(problem):
         solvers, with_glum = ["newton-cholesky"] * few_weights, few_weights
         spread = X[:2000].std(axis=0)
         # Unpreconditioned solvers need thousands of passes when the columns' units differ.
-        if spread.max() < 30 * spread.min() or X.shape[1] <= 10 or not few_weights:
+        if spread.max() < 30 * spread.min() or X.size <= 10_000 or not few_weights:
             solvers += ["newton-cg", "lbfgs"]
     found = {f"scikit-learn {name}": partial(scikit_learn, solver=name) for name in solvers}
     if not problem.is_table and X.dtype == np.float32:

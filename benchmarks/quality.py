@@ -175,13 +175,13 @@ def online_drift(run, shuffles=9):
     yield run.row(["ISLR Default, 2,000 rows, standardised", "1"], partial(cells, X, y, 2000, 1))
 
 
-def regret(seed, epsilon, rounds=1000):
-    """Expected reward lost over the rounds; Thompson sampling when `epsilon` is None."""
+def regret(seed, epsilon, rounds=3000):
+    """Expected reward lost by each round; Thompson sampling when `epsilon` is None."""
     rng = np.random.default_rng(seed)
     arms = rng.standard_normal((20, 10))
     rates = expit(arms @ rng.normal(0, 0.4, 10) - 2)
     model = logistic().partial_fit(arms[:0], np.zeros(0, int), classes=[0, 1])
-    lost = 0.0
+    lost = []
     for luck, explore, draw in rng.random((rounds, 3)):
         if epsilon is None:
             arm = model.sample_predictions(arms, n=1, random_state=int(draw * 2**31))[0].argmax()
@@ -190,14 +190,14 @@ def regret(seed, epsilon, rounds=1000):
         else:
             arm = model.predict_latent(arms)[0].argmax()
         model.partial_fit(arms[[arm]], np.array([int(luck < rates[arm])]))
-        lost += rates.max() - rates[arm]
-    return lost
+        lost.append(rates.max() - rates[arm])
+    return np.cumsum(lost)
 
 
 def bandit(run, games=10):
     def cells(epsilon):
-        lost = [regret([run.seed, game], epsilon) for game in range(games)]
-        return [f"{np.mean(lost):.1f} ± {np.std(lost, ddof=1) / games**0.5:.1f}"]
+        lost = np.array([regret([run.seed, game], epsilon) for game in range(games)])
+        return [f"{by.mean():.0f} ± {by.std(ddof=1) / games**0.5:.0f}" for by in lost.T[[999, -1]]]
 
     yield run.row(["Thompson sampling"], partial(cells, None))
     for epsilon in [0.03, 0.1]:
@@ -233,9 +233,8 @@ TABLES = [
     ),
     Table(
         "Bandit regret",
-        "20 arms with 10 features each, 1,000 rounds from no data. Mean and standard error of "
-        "ten games.",
-        ["Policy", "Regret"],
+        "20 arms with 10 features each, from no data. Mean and standard error of ten games.",
+        ["Policy", "After 1,000 rounds", "After 3,000"],
         {"bandit": bandit},
     ),
 ]

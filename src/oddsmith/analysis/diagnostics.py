@@ -7,6 +7,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.bayes.ep import cavity, smoothed
+from oddsmith.bayes.learnt import yielding_precision
 from oddsmith.bayes.skew import without_each_row
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
@@ -97,7 +98,10 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
             "Leave-one-out predictions need a full covariance: fit with posterior='laplace'."
         )
     factor: Any = belief.evidence.curvature.factor(belief.prior.precision)
-    scale = 1 / model.dispersion
+    scale, yielding = 1 / model.dispersion, None
+    if model.prior == "auto":
+        precision = yielding_precision(model.schema.layout, belief.prior.precision, belief.mean)
+        yielding = belief.evidence.curvature.factor(precision)
 
     def single(rows: Rows, share: Any) -> tuple[Floats, Floats]:
         a, y = rows.predictor(belief.evidence.point), rows.target
@@ -115,6 +119,9 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
             precision += rate * (np.minimum(matched, 0.98 / variance) - precision)
             slope += rate * (pull - slope)
             mean, wider = cavity(a, variance, share * slope, share * precision)
+        if yielding:  # the prior that is learnt without the row gives way further than a fixed one
+            looser = np.maximum(yielding.latent(rows.design), variance)
+            mean = a + (mean - a) * looser / variance
         return np.where(share * precision * variance < 1 - 1e-6, mean, np.nan), wider
 
     def several(rows: Rows, share: Any) -> tuple[Floats, Floats]:

@@ -131,6 +131,13 @@ class HeavyTailed(LearntPrior):
         return np.asarray(np.log(np.concatenate([renewed, multiples])))
 
 
+def yielding_precision(layout: Layout, precision: Floats, mean: Floats) -> Floats:
+    """The curvature of `HeavyTailed` itself: a weight's precision falls as the weight grows."""
+    size = np.where(precision < np.inf, precision, 0) * (mean**2).mean(axis=0)
+    softer = np.maximum(1 - 2 * size / (DEGREES_OF_FREEDOM + 1), 0.1)
+    return np.where(layout.roles == Role.NUMBER, precision * softer, precision)
+
+
 class Relevance(LearntPrior):
     """Automatic relevance determination: a free precision for each weight (PRML 7.2.1)."""
 

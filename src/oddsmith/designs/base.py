@@ -118,7 +118,9 @@ class Explicit(Design):
         return Arrow.of(to_host(scaled @ scaled.T), self.tail)
 
     def signed_gram(self, weight: Array, single: bool = False) -> Arrow:
-        if self.values.shape[1] > 32:  # only then does the symmetric product repay its tests
+        if (
+            len(self) * self.values.shape[1] ** 2 > 2**19
+        ):  # only then does the symmetric product repay its tests
             return super().signed_gram(weight, single)
         return Arrow.of(to_host((self.values.T * weight) @ self.values), self.tail)
 

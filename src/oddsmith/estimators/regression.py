@@ -125,7 +125,7 @@ class BaseRegression(Supervised):
 
         `classes` declares every label on the first call, if that batch lacks some. From no rows,
         "auto" and "ard" mean ``Normal(precision=1, intercept_precision=0.1)``. After `fit`, the
-        learnt prior stays as it is. The last thousand rows are held for refitting, in memory only.
+        learnt prior stays as it is. Recent rows are held for refitting, in memory only.
         """
         options = self._options()
         if self.prior == "jeffreys" or options.errors or options.weights != "frequency":

@@ -167,12 +167,12 @@ class Distributed(Supply):
         self, results: Source[tuple[Array, ...]], empty: Callable[[], tuple[Array, ...]]
     ) -> tuple[Array, ...]:
         assert isinstance(results, Partitions)
-        dask_array = import_extra("dask.array", "dask")
+        dask_array, parts = import_extra("dask.array", "dask"), results.parts
         return tuple(
             dask_array.concatenate(
                 [
                     dask_array.from_delayed(part[i], (length, *like.shape[1:]), meta=like)
-                    for part, length in zip(results.parts, self._lengths, strict=True)
+                    for part, length in zip(parts, self._lengths, strict=True)
                 ]
             )
             for i, like in enumerate(empty())

@@ -14,7 +14,7 @@ TOLERANCE = 1e-13
 def aliased(data: Dataset, layout: Layout, free: Mask) -> Integers:
     """Which of the `free` columns to drop. Of a dependent set, it is the user's last."""
     size = max(2000, 10 * layout.width)
-    if data.source.in_memory and not data.profile.sparse and 4 * size < data.n_rows:
+    if not data.profile.sparse and 4 * size < data.n_rows:
         empty, null = data.on_sample(size, lambda sample: _null_space(_gram(sample), free))
         if not len(empty) and not len(null):  # if some rows have full rank, so have all
             return np.zeros(0, int)

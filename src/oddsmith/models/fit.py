@@ -222,7 +222,7 @@ def _refined(
     plan, likelihood = problem.plan, objective.loss.likelihood
     possible = (
         plan.outputs == 1
-        and plan.in_memory
+        and problem.data.source.in_memory
         and plan.profile.on_host
         and plan.form.exact
         and likelihood.unbounded

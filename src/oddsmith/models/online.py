@@ -26,7 +26,7 @@ STARTING_PRIOR = Normal(precision=1.0, intercept_precision=0.1)
 """What "auto" and "ard" mean when there are no rows yet to learn a prior from."""
 
 RECENT_ROWS = 1000
-RECENT_CELLS = 2**17
+RECENT_CELLS = 2**18
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def update(
     recent = recent if wider is model else None
     before = _discounted(recent.before if recent else wider, options.forgetting)
     data = weighted(intake, options).centred(before.centre)
-    room = min(RECENT_ROWS, RECENT_CELLS // data.profile.width)
+    room = min(max(RECENT_ROWS, 3 * data.n_rows), RECENT_CELLS // data.profile.width)
     holds = (
         isinstance(data.source, Memory)
         and data.n_rows <= room

@@ -153,7 +153,7 @@ def pose(intake: Intake, likelihood: Likelihood, options: Options) -> Problem:
 def plan_for(
     data: Dataset, likelihood: Likelihood, options: Options, form: type[Curvature]
 ) -> Plan:
-    shape = data.profile, data.n_rows, data.source.in_memory, likelihood.outputs
+    shape = data.profile, data.n_rows, data.source.slowness, likelihood.outputs
     return Plan(
         *shape,
         form,

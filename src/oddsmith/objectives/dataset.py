@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, namespace, to_host
+from oddsmith.arrays import Floats, namespace, to_host, total
 from oddsmith.designs import Rows
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
@@ -64,47 +64,52 @@ class Dataset:
         moments: Moments = self.source.sum(Moments.of)
         return moments
 
-    @property
+    @functools.cached_property
     def rough_moments(self) -> Moments:
         """Those of a sample, if that saves anything. A rare column may seem constant."""
-        if "moments" in vars(self) or not self.source.in_memory or self.n_rows < 4000:
+        if "moments" in vars(self) or self.n_rows < 4000:
             return self.moments
-        return self._sample_moments
-
-    @functools.cached_property
-    def _sample_moments(self) -> Moments:
         moments: Moments = self.on_sample(1000, lambda sample: sample.moments)
         return moments
 
     def centred(self, centre: Floats) -> "Dataset":
-        moved = Dataset(
-            self.source.map(lambda rows: rows.centred(centre)),
-            self.profile,
-            self.n_rows,
-            self.total_weight,
-        )
-        for name in vars(self).keys() & {"moments", "_sample_moments"}:
-            known = vars(self)[name]
-            vars(moved)[name] = replace(known, mean=known.mean - centre)
+        """What is already known is carried over, and not read again."""
+
+        def shift(rows: Rows) -> Rows:
+            return rows.centred(centre)
+
+        moved = Dataset(self.source.map(shift), self.profile, self.n_rows, self.total_weight)
+        for name, known in vars(self).items():
+            if isinstance(known, Moments):
+                vars(moved)[name] = replace(known, mean=known.mean - centre)
+            elif name == "_reserve":
+                vars(moved)[name] = known.map(shift)
         return moved
+
+    @property
+    def largest_sample(self) -> int:
+        return max(2000, min(2**17, int(2**22 / (self.profile.dense + self.profile.sparse))))
+
+    @functools.cached_property
+    def _reserve(self) -> Source[Rows]:
+        """The rows that samples are drawn from. Where passes are dear, one pass sets them aside."""
+        if self.source.in_memory:
+            return self.source
+        fraction = self.largest_sample / self.n_rows
+        return self.source.gathered(
+            lambda rows: [rows[spread(len(rows), fraction)]] if len(rows) else [], Rows.join
+        )
 
     def on_sample(self, size: int, work: Callable[["Dataset"], Any]) -> Any:
         """Run `work` on about `size` rows from all through the data, where those rows are."""
-        fraction, profile = size / self.n_rows, self.profile
+        profile = self.profile
 
-        def draw(rows: Rows) -> list[Rows]:
-            return [rows[spread(len(rows), fraction)]] if len(rows) else []
+        def run(rows: Rows) -> list[Any]:
+            sample = rows[spread(len(rows), size / len(rows))]
+            weight = len(sample) if sample.weight is None else total(sample.weight)
+            return [work(Dataset(Memory(sample), profile, len(sample), weight))]
 
-        def finish(parts: list[Rows]) -> Any:
-            sample = Rows.join(parts)
-            weight = (
-                len(sample)
-                if sample.weight is None
-                else namespace(sample.weight).sum(sample.weight)
-            )
-            return work(Dataset(Memory(sample), profile, len(sample), float(weight)))
-
-        return self.source.sum(draw, finish)
+        return self._reserve.sum(run)[0]
 
 
 def _column_sums(rows: Rows) -> Diagonal:

@@ -29,7 +29,7 @@ class Plan:
 
     profile: Profile
     n_rows: int
-    in_memory: bool
+    slowness: float
     outputs: int
     form: type[Curvature]
     concave: bool = True
@@ -44,12 +44,16 @@ class Plan:
     def pass_cost(self) -> float:
         row = 20 * self.outputs + 0.6 * self.profile.dense * (1 + self.outputs / 6)
         row += 2 * self.profile.sparse * self.outputs
-        return (4e4 + self.n_rows * row) * (1 if self.in_memory else 8)
+        return (4e4 + self.n_rows * row) * self.slowness
 
     def cost(self, form: type[Curvature], fraction: float = 1.0) -> float:
         """That of gathering and inverting a curvature, in passes."""
         (width, dense, sparse, tail, _), outputs = self.profile, self.outputs
-        gram = self.n_rows * fraction * (dense * (dense / 70 + 0.5) + sparse * (sparse / 2 + dense))
+        gram = (
+            self.n_rows
+            * fraction
+            * ((0 if sparse else 18) + dense * (dense / 70 + 0.5) + sparse * (sparse / 2 + dense))
+        )
         if form is Diagonal:
             return 1.0
         if form is LowRank:
@@ -70,7 +74,7 @@ class Plan:
         """A problem is small if converging fully costs too little to be worth saving."""
         if not self.form.exact:
             return LOOSE
-        cost = solves * self.pass_cost / (1 if self.in_memory else 8)
+        cost = solves * self.pass_cost / self.slowness
         if (
             not self.point_only
         ):  # curvature is gathered one step before the end, so that step must be tiny
@@ -102,7 +106,7 @@ class Plan:
             rungs += [rung(Kronecker, fraction(Kronecker, width))] * 2
         if self.form is Full:
             first = fraction(Full, width * self.outputs)
-            rungs += [rung(Full, share) for share in (first, 3 * first) if share < 0.5] + [
+            rungs += [rung(Full, share) for share in (first, first, 3 * first) if share < 0.5] + [
                 rung(Full)
             ]
         if self.form.exact:
@@ -125,7 +129,7 @@ class Plan:
         ladder = self.ladder()
         if objective.penalty.earlier:  # its curvature can be added only to one of its own form
             ladder = [rung for rung in ladder if rung.gather.form is self.form]
-        return QuasiNewton(ladder, after)
+        return QuasiNewton(ladder, after, by_level=bool(self.profile.sparse))
 
     def minimise(
         self, objective: Objective, start: Floats, tolerance: float, after: Result | None = None
@@ -162,9 +166,8 @@ class Plan:
         """Solve the problem roughly on a sample, where passes are cheap, and note its variances."""
         if self.solver != "auto" or objective.penalty.earlier or self.pass_cost < 1e6:
             return start
-        size = min(self.n_rows // 32, 300 * start.size, 2**22 // self.profile.dense)
-        size = max(size, 8 * start.size, 2000)
         data, loss = objective.loss.data, objective.loss
+        size = max(min(self.n_rows // 32, data.largest_sample), 8 * start.size, 2000)
         if 10 * size <= self.n_rows:
             rehearsal = _Rehearsal(
                 replace(self, watch=None),
@@ -174,7 +177,7 @@ class Plan:
                 start,
             )
             start, variance, self.tame = data.on_sample(size, rehearsal)
-        elif self.in_memory and not self.profile.sparse:
+        elif not self.profile.sparse:
             variance, self.tame = data.on_sample(1000, _look)
         else:
             return start
@@ -215,7 +218,7 @@ class _Rehearsal:
             Loss(sample, self.likelihood, self.dispersion),
             Penalty(self.penalty.mean, self.penalty.precision + ridge),
         )
-        plan = replace(self.plan, n_rows=sample.n_rows, in_memory=True, max_steps=15)
+        plan = replace(self.plan, n_rows=sample.n_rows, slowness=1, max_steps=15)
         plan.variance, plan.tame = None if plan.profile.sparse else variance, tame
         try:
             return (

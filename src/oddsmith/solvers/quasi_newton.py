@@ -27,8 +27,13 @@ class QuasiNewton(Method):
     more than the best choice in hindsight. The top rung is taken again as often as it helps.
     """
 
-    def __init__(self, ladder: Sequence[Rung], after: Result | None = None) -> None:
-        """`after` is the result for a similar objective, whose curvature serves again."""
+    def __init__(
+        self, ladder: Sequence[Rung], after: Result | None = None, by_level: bool = False
+    ) -> None:
+        """`after` is the result for a similar objective, whose curvature serves again.
+
+        With `by_level`, each weight has its own few rows, and so is far sooner than the whole is.
+        """
         self._ladder, self._rung = ladder, 0
         self.gather = ladder[0].gather
         if after and after.curvature:
@@ -38,7 +43,7 @@ class QuasiNewton(Method):
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
         self._factor: Factor | None = None
         self._before: Evaluation | None = None
-        self._far = 0
+        self._by_level, self._far = by_level, 0.0
         self._gains: list[float] = []  # since the curvature was gathered
 
     def direction(self, objective: Objective, here: Evaluation) -> Floats:
@@ -46,7 +51,10 @@ class QuasiNewton(Method):
             step, turn = here.point - before.point, here.gradient - before.gradient
             if (bend := float(np.vdot(step, turn))) > 0:
                 self._pairs.append((step, turn, bend))
-        self._before, self.gather, self._far = here, None, here.point.size
+        self._before, self.gather = here, None
+        self._far = (
+            here.point.size if self._by_level else max(here.point.size, abs(here.value) / 50)
+        )
         known, self.curvature = self.curvature, None
         if curvature := here.evidence.curvature or known:
             self._gains.clear()
@@ -81,13 +89,9 @@ class QuasiNewton(Method):
             2, following.cost / 2, 0 if following.gather.form.exact else 2 ** (self._rung + 1)
         )
         steps_left = math.log(tolerance / gain) / math.log(rate) if rate > 0 else 0
-        # While it is far from the optimum, an exact curvature that costs about a pass always pays.
-        eager = (
-            following.gather.form.exact and following.gather.fraction == 1 and following.cost < 1.5
-        )
-        if (eager and gain > self._far) or (
-            len(self._gains) >= wait and steps_left > following.cost + 3
-        ):
+        # Far from the optimum the curvature is still changing, so a cheap one always pays.
+        eager = following.cost < 1.5 and following.gather.form.exact and gain > self._far
+        if eager or (len(self._gains) >= wait and steps_left > following.cost + 3):
             self._climb()
         return False
 

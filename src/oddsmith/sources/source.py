@@ -42,7 +42,12 @@ def unchanged(value: T) -> T:
 class Source(ABC, Generic[T]):
     """Chunks of rows, wherever they are."""
 
-    in_memory = False
+    slowness: float = 8
+    """Roughly how many times longer a pass takes than it would over rows in memory."""
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self, Memory)
 
     @abstractmethod
     def map(self, function: Callable[[T], U]) -> "Source[U]":
@@ -52,6 +57,10 @@ class Source(ABC, Generic[T]):
     def sum(self, function: Callable[[T], Any], then: Callable[[Any], Any] = unchanged) -> Any:
         """Add `function` over the chunks, and apply `then` before the sum leaves the rows."""
 
+    def gathered(self, function: Callable[[T], Any], then: Callable[[Any], U]) -> "Source[U]":
+        """`sum`, with the result left as the one chunk of a source that is near the rows."""
+        return Memory(self.sum(function, then))
+
     def kept(self) -> "Source[T]":
         """The same chunks, made ready for many passes where there is room."""
         return self
@@ -60,7 +69,7 @@ class Source(ABC, Generic[T]):
 class Memory(Source[T]):
     """One chunk, at hand."""
 
-    in_memory = True
+    slowness = 1
 
     def __init__(self, chunk: T) -> None:
         self.chunk = chunk
