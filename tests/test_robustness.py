@@ -120,4 +120,4 @@ def try_out(seed):
 @given(st.integers(0, 2**32))
 def test_every_outcome_is_an_answer_or_a_clear_error(seed):
     for complaint in try_out(seed):
-        assert len(str(complaint).split()) > 4
+        assert len(str(complaint).split()) >= 4

@@ -132,3 +132,15 @@ def test_a_spline_smooths_itself(curve):
         for prior in ("auto", None)
     ]
     assert errors[0] < 0.75 * errors[1]
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000, 200_000])
+def test_a_negative_binomial_with_no_extra_variance_becomes_poisson(n_rows):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_rows, 2))
+    y = random.binomial(9, special.expit(X[:, 0] - 1))
+    spread, plain = (
+        od.GLM(family, prior=None).fit(X, y) for family in ("negative_binomial", "poisson")
+    )
+    assert spread.shape_ > 1e4
+    assert_allclose(spread.predict(X), plain.predict(X), rtol=1e-3)

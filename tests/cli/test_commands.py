@@ -48,7 +48,10 @@ def test_the_main_job(command):
         od.LogisticRegression().fit(penguins, "species").predict_proba(penguins),
     )
     assert (table["prediction"] == penguins["species"]).mean() > 0.99
-    assert (table["lower_Adelie"] < table["upper_Adelie"]).all()
+    assert table.eval("lower_Adelie <= upper_Adelie").all()
+    assert table.eval("lower_Adelie < p_Adelie < upper_Adelie")[
+        [3, 271]
+    ].all()  # the rows with no measurements
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -235,7 +235,7 @@ def summarise_classes(model: Discriminant, title: str) -> Table:
     }
     if model.covariance == "shared":
         head["Fisher's J"] = model.criterion
-        table["direction 1"] = model.projection[0][0, columns]
+        table |= {"direction 1": first[columns] for first in model.projection[0][:1]}
     notes = ["Means are shown for the first three classes."] * (len(classes) > 3)
     return Table(
         title, table, head, notes + _column_notes(model.schema), layout.term[columns].tolist()

@@ -12,7 +12,6 @@ from oddsmith.objectives.curvature import Full
 from oddsmith.objectives.curvature.full import flattened
 from oddsmith.solvers import Result
 
-_STEP = 1e-3
 _LEAST = -14.0
 
 
@@ -37,12 +36,15 @@ class Nuisance:
         return replace(evidence, value=value, curvature=Full(Arrow.of(matrix), full.outputs))
 
 
-def revise_nuisance(objective: Objective, result: Result) -> tuple[Nuisance, Objective]:
+def revise_nuisance(
+    objective: Objective, result: Result, last: Nuisance | None
+) -> tuple[Nuisance, Objective]:
     """One Newton step on the profile, by central differences that share one sweep."""
     loss, point, value = objective.loss, result.point, objective.loss.likelihood.nuisance
     assert value is not None
     assert result.curvature
-    likelihoods = [loss.likelihood.with_nuisance(value + k * _STEP) for k in (-1, 0, 1)]
+    h = 1e-3 if value > -6 else 0.1  # near the limit, rounding would swamp a small difference
+    likelihoods = [loss.likelihood.with_nuisance(value + k * h) for k in (-1, 0, 1)]
 
     def block(rows: Rows) -> tuple[Any, ...]:
         a, y = rows.predictor(point), to_host(rows.target)
@@ -56,12 +58,14 @@ def revise_nuisance(objective: Objective, result: Result) -> tuple[Nuisance, Obj
 
     values, change = loss.data.sweep(block, outputs=len(point))
     below, here, above = values + [likelihood.nuisance_penalty() for likelihood in likelihoods]
-    slope, curvature = (above - below) / (2 * _STEP), (above + below - 2 * here) / _STEP**2
-    coupling = change / (2 * _STEP)
+    slope, curvature = (above - below) / (2 * h), (above + below - 2 * here) / h**2
+    coupling = change / (2 * h)
     profile = curvature - float(
         np.vdot(coupling, objective.factor(result.curvature).solve(coupling))
     )
-    step = -slope / max(profile, abs(slope), 1e-300)  # at most one unit
+    # A step is at most one unit, and at most half of the last if it turns back.
+    reach = 1.0 if last is None or last.step * slope <= 0 else abs(last.step) / 2
+    step = float(np.clip(-slope / max(profile, 1e-300), -reach, reach))
     step = max(value + step, _LEAST) - value
     nuisance = Nuisance(
         curvature, coupling, 1 / profile if profile > 0 else np.inf, step, -slope * step / 2

@@ -119,7 +119,7 @@ class Mixed(Design):
         return Arrow(np.ascontiguousarray(columns), diagonal[len(square) :])
 
     def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
-        out: Floats = self.dense.quadratic(inner, single)
+        out: Floats = self.dense.quadratic(inner)
         lower, diagonal = inner.columns[self.split :], inner.diagonal()[self.split :]
         arguments = self.dense.matrix(), np.ascontiguousarray(lower), diagonal
         kernels().sparse_quadratic(*self.entries.arguments(), *arguments, out)

@@ -9,8 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from oddsmith.arrays import Floats
 from oddsmith.bayes.belief import Belief, log_prior_mass
+from oddsmith.bayes.dispersion import Mode, effective_parameters
 from oddsmith.bayes.ep import propagate
-from oddsmith.bayes.mode import Mode, effective_parameters, find_mode
+from oddsmith.bayes.mode import find_mode
 from oddsmith.bayes.normal import Normal
 from oddsmith.bayes.skew import needs_stretch, recentred, skewness
 from oddsmith.errors import InputError, notify
@@ -23,7 +24,7 @@ from oddsmith.models.data import require_finite
 from oddsmith.models.measures import measure
 from oddsmith.models.problem import Problem, counts_rows
 from oddsmith.models.regression import Facts, Regression
-from oddsmith.objectives import Gather, Objective, Penalty
+from oddsmith.objectives import Gather, Objective, Penalty, Quadratic
 from oddsmith.objectives.curvature import Diagonal, IndefiniteError, Kronecker
 from oddsmith.solvers import StartError
 
@@ -36,85 +37,101 @@ REFINEMENT_BUDGET = 3e6
 
 def fit(problem: Problem, describe: bool = True) -> Regression:
     """Without `describe` there is no log-likelihood, deviance or evidence."""
-    options, target = problem.options, problem.intake.require_rows()
     try:
         mode = _mode(problem)
         belief, kind = _posterior(problem, mode)
+        facts = _facts(problem, mode, belief)
+        if kind == "estimate":
+            belief, kind, facts = _with_standard_errors(problem, mode, belief, facts)
     except IndefiniteError:
         raise InputError(
             "The fit ended where the posterior has no curvature in some direction, so it has no "
-            "covariance. Use a prior that covers every column, such as the default."
+            f"covariance. {_advice(problem)}"
         ) from None
-    objective, result = mode.objective, mode.result
-    loss, factor = objective.loss, belief.factor
-    if not result.converged:
+    if facts.stopped:
         notify(
-            f"The fit did not converge: {result.status.value}. "
-            "Its estimates are not an optimum, and "
-            "it has no evidence.",
+            f"The fit did not converge: {facts.stopped}. Its estimates are not an optimum, and it "
+            f"has no evidence. {_advice(problem)}",
             ConvergenceWarning,
         )
-    free = int((objective.penalty.precision < np.inf).sum()) * max(1, len(belief.mean) - 1)
-    parameters = (
-        effective_parameters(factor, objective.penalty.precision, len(belief.mean))
-        if factor
-        else None
-    )
-    facts = Facts(
-        target.n_rows,
-        problem.observations,
-        dict(problem.intake.left_out),
-        target.fingerprint,
-        None if result.converged else result.status.value,
-        result.history,
-        parameters=parameters if options.bayesian else free,
-        extra_parameters=(problem.dispersion is not None) + (mode.nuisance is not None),
-        pearson=mode.pearson if problem.dispersion else None,
-        nuisance_std=float(np.sqrt(mode.nuisance.variance)) if mode.nuisance else None,
-        weights=options.weights,
-        n_groups=len(problem.intake.groups or ()),
-        aliased=problem.aliased,
-    )
-    if kind == "estimate" and problem.dispersion and problem.observations <= free:
-        kind = "mode"
-        notify(
-            "The rows, or their summed weights, do not outnumber the coefficients, so there is no "
-            "dispersion and there are no standard errors. Give `dispersion`, a prior, or "
-            "weights='precision'."
-        )
-    if kind == "estimate":
-        default = (
-            "cluster" if facts.n_groups else "HC1" if options.weights == "sampling" else "observed"
-        )
-        facts = replace(facts, errors=options.errors or default)
-        copies = not counts_rows(options, target, loss.likelihood)
-        belief = with_errors(belief, loss, facts.errors, copies, facts.observations, facts.n_groups)
-    constant = None
+    loss, penalty, prior = mode.objective.loss, mode.objective.penalty, problem.options.prior
     if describe:
         facts, constant = measure(problem, loss, _loss_at(belief, kind, mode), facts, kind)
-    if factor and options.bayesian and result.converged and constant is not None:
-        mass, flat = log_prior_mass(objective.penalty)
-        log_evidence = constant + belief.log_mass() - mass - loss.likelihood.nuisance_penalty()
-        facts = replace(facts, log_evidence=log_evidence, flat_directions=flat)
-    prior = options.prior
-    name = (
-        prior.describe()
-        if isinstance(prior, Normal)
-        else prior
-        if prior is None or isinstance(prior, str)
-        else "an earlier posterior"
-    )
+        if (
+            belief.factor
+            and problem.options.bayesian
+            and not facts.stopped
+            and constant is not None
+        ):
+            mass, flat = log_prior_mass(penalty)
+            log_evidence = constant + belief.log_mass() - mass - loss.likelihood.nuisance_penalty()
+            facts = replace(facts, log_evidence=log_evidence, flat_directions=flat)
+    if not isinstance(prior, str | None):
+        prior = prior.describe() if isinstance(prior, Normal) else "an earlier posterior"
     return Regression(
         problem.intake.schema,
         loss.likelihood,
         problem.centre,
         belief,
         kind,
-        name,
+        prior,
         facts,
         loss.dispersion,
         problem.shared,
     )
+
+
+def _advice(problem: Problem) -> str:
+    if not problem.objective.loss.likelihood.unbounded:
+        return (
+            "The best fit may lie on the edge of the link's range. A log or logit link has no edge."
+        )
+    return "A stronger prior may help." if problem.options.max_iter is None else "Raise `max_iter`."
+
+
+def _facts(problem: Problem, mode: Mode, belief: Belief) -> Facts:
+    target, result = problem.intake.require_rows(), mode.result
+    precision, outputs = mode.objective.penalty.precision, len(belief.mean)
+    parameters: float | None = None
+    if not problem.options.bayesian:
+        parameters = int((precision < np.inf).sum()) * max(1, outputs - 1)
+    elif belief.factor:
+        parameters = effective_parameters(belief.factor, precision, outputs)
+    return Facts(
+        target.n_rows,
+        problem.observations,
+        dict(problem.intake.left_out),
+        target.fingerprint,
+        None if result.converged else result.status.value,
+        result.history,
+        parameters=parameters,
+        extra_parameters=(problem.dispersion is not None) + (mode.nuisance is not None),
+        pearson=mode.pearson if problem.dispersion else None,
+        nuisance_std=float(np.sqrt(mode.nuisance.variance)) if mode.nuisance else None,
+        weights=problem.options.weights,
+        n_groups=len(problem.intake.groups or ()),
+        aliased=problem.aliased,
+    )
+
+
+def _with_standard_errors(
+    problem: Problem, mode: Mode, belief: Belief, facts: Facts
+) -> tuple[Belief, str, Facts]:
+    options, loss = problem.options, mode.objective.loss
+    if problem.dispersion and facts.observations <= (facts.parameters or 0) + 0.1:
+        notify(
+            "The rows, or their summed weights, do not outnumber the coefficients, so there is no "
+            "dispersion and there are no standard errors. Give `dispersion`, a prior, or "
+            "weights='precision'."
+        )
+        return belief, "mode", replace(facts, pearson=None, parameters=None)
+    usual = "cluster" if facts.n_groups else "HC1" if options.weights == "sampling" else "observed"
+    errors, copies = (
+        options.errors or usual,
+        not counts_rows(options, problem.intake.require_rows(), loss.likelihood),
+    )
+    belief = with_errors(belief, loss, errors, copies, facts.observations, facts.n_groups)
+    return belief, "estimate", replace(facts, errors=errors)
 
 
 def _loss_at(belief: Belief, kind: str, mode: Mode) -> float:
@@ -179,7 +196,7 @@ def _firth(problem: Problem, start: Floats, tolerance: float) -> Mode:
     ridge = Penalty(flat.mean, flat.precision + 0.1 * problem.data.rough_moments.variance + 1e-9)
     start = problem.plan.minimise(Objective(loss, ridge), start, 0.1).point
     objective = Jeffreys(loss, flat, flat.precision)
-    result = objective.minimise(start, max(tolerance, 1e-12), problem.options.max_iter or 500)
+    result = objective.minimise(start, tolerance / 10, problem.options.max_iter or 500)
     last = problem.objective.evaluate(result.point, INFORMATION)
     return Mode(objective, replace(result, last=last, curvature=last.evidence.curvature))
 
@@ -200,7 +217,7 @@ def _posterior(problem: Problem, mode: Mode) -> tuple[Belief, str]:
             raise InputError(
                 "posterior='diagonal' cannot follow a prior that has a full covariance."
             )
-    elif not result.converged:
+    elif not result.converged or not _is_definite(objective, evidence):
         evidence = objective.evaluate(result.point, Gather(plan.form, expected=True)).evidence
     belief = Belief.at(result.point, value, evidence, objective.penalty)
     if wanted == "mode":
@@ -211,8 +228,19 @@ def _posterior(problem: Problem, mode: Mode) -> tuple[Belief, str]:
     elif result.converged and wanted in ("auto", "ep"):
         belief, kind = _refined(problem, objective, belief, kind)
     if mode.nuisance and isinstance(likelihood, LabelNoise):
-        belief = replace(belief, evidence=mode.nuisance.integrated_out(belief.evidence))
+        wider = mode.nuisance.integrated_out(belief.evidence)
+        belief = replace(belief, evidence=wider) if _is_definite(objective, wider) else belief
     return belief, kind
+
+
+def _is_definite(objective: Objective, evidence: Quadratic) -> bool:
+    """A likelihood that is not concave can end on a ridge. Its expected curvature then serves."""
+    try:
+        if evidence.curvature and not objective.loss.likelihood.concave:
+            objective.factor(evidence.curvature)
+    except IndefiniteError:
+        return False
+    return True
 
 
 def _refined(

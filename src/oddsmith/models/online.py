@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.arrays import to_host
 from oddsmith.bayes.belief import Belief
-from oddsmith.bayes.mode import Dispersion
+from oddsmith.bayes.dispersion import Dispersion
 from oddsmith.bayes.normal import Normal
 from oddsmith.designs import Explicit, Rows
 from oddsmith.errors import InputError

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, beside, to_host
+from oddsmith.bayes.dispersion import Dispersion
 from oddsmith.bayes.gaussian import Gaussian
 from oddsmith.bayes.learnt import HeavyTailed, LearntPrior, Relevance
-from oddsmith.bayes.mode import Dispersion
 from oddsmith.bayes.normal import Normal
 from oddsmith.designs import Arrow, Layout, Role, Rows
 from oddsmith.designs.base import Profile

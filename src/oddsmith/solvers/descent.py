@@ -53,6 +53,7 @@ class Method(ABC):
     """`gather` is the curvature that the method wants with the next evaluation."""
 
     gather: Gather | None
+    max_steps: int
     rate = 0.95
     curvature: Curvature | None = None  # known from the start
 
@@ -97,6 +98,11 @@ def minimise(
         if watch:
             watch(len(history), step, gain)
         if gain > -tolerance and method.settled(abs(gain), tolerance):
+            # The last step is taken on trust, unless it could leave the link's domain.
+            if not objective.loss.likelihood.unbounded and not _is_finite(
+                objective.evaluate(here.point + step)
+            ):
+                return result(Status.CONVERGED, here.point)
             history.append(here.value - abs(gain))
             return result(Status.CONVERGED, here.point + step)
         if len(history) > max_steps:

@@ -15,6 +15,8 @@ class GradientDescent(Method):
     curvature, `judge`, and stopping is by the Newton decrement like any other method's.
     """
 
+    max_steps = 100_000
+
     def __init__(self, judge: Gather, tolerance: float) -> None:
         self.gather = Gather(Diagonal, expected=True)
         self._judge, self._tolerance = judge, tolerance

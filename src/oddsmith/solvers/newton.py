@@ -12,6 +12,7 @@ class Newton(Method):
     """Where the observed curvature fails, one step of Fisher scoring takes its place."""
 
     gather: Gather
+    max_steps = 200
 
     def __init__(self, gather: Gather, point_only: bool = False) -> None:
         """With `point_only`, the last curvature is not wanted, so it may lie further back."""

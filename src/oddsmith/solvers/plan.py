@@ -134,8 +134,8 @@ class Plan:
     def minimise(
         self, objective: Objective, start: Floats, tolerance: float, after: Result | None = None
     ) -> Result:
-        steps = self.max_steps or (100_000 if self.solver == "gradient" else 2000)
         method = self.method(objective, tolerance, after)
+        steps = self.max_steps or method.max_steps
         return minimise(objective, start, method, tolerance, steps, self.watch)
 
     def finish(self, objective: Objective, result: Result, tolerance: float) -> Result:

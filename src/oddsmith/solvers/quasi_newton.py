@@ -27,6 +27,8 @@ class QuasiNewton(Method):
     more than the best choice in hindsight. The top rung is taken again as often as it helps.
     """
 
+    max_steps = 2000
+
     def __init__(
         self, ladder: Sequence[Rung], after: Result | None = None, by_level: bool = False
     ) -> None:
