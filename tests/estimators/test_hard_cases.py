@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import oddsmith as od
@@ -152,3 +153,41 @@ def test_a_discriminant_with_far_more_columns_than_rows(covariance):
 def test_maximum_likelihood_divides_by_n():
     model = od.GaussianClassifier(shrinkage=0).fit(column(0, 2, 4, 6), [0, 0, 1, 1])
     assert_allclose([model.coef_[0, 0], model.intercept_[0]], [4, -12])
+
+
+def test_a_mean_far_out_on_a_spline_stays_small():
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        data = pd.DataFrame({"x": random.lognormal(size=200)})
+        model = od.GLM("poisson", formula="~ spline(x)").fit(
+            data, random.poisson(np.exp(1 - 2 * data["x"]))
+        )
+        assert model.predict(data[data["x"] > 4]).max() < 1
+
+
+def test_more_columns_than_rows_do_not_explain_the_noise_away():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((60, 500))
+    assert 0.3 < od.GLM().fit(X, 3 * X[:, 0] + random.standard_normal(60)).dispersion_ < 3
+
+
+def test_a_distant_origin_in_a_sparse_column_or_in_the_target():
+    X, y = classes(100_000, width=3)
+    far = X / X.std(0) * 300 + [1.7e9, 0, 0]
+    assert_allclose(
+        od.LogisticRegression().fit(sparse.csr_array(far), y).coef_,
+        od.LogisticRegression().fit(far, y).coef_,
+        rtol=1e-4,
+    )
+    amounts = 1.7e9 + 0.01 * np.random.default_rng(0).standard_normal(500)
+    assert_allclose(od.GLM().fit(X[:500], amounts).dispersion_, 1e-4, rtol=0.2)
+
+
+def test_evidence_prefers_a_real_effect_when_amounts_have_a_heavy_tail():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"a": random.standard_normal(5000), "b": np.arange(5000) % 2})
+    data["y"] = np.exp(0.3 * data["b"] + 1.6 * random.standard_normal(5000))
+    fits = [od.GLM("gamma", "log", formula=formula).fit(data) for formula in ("y ~ a", "y ~ a + b")]
+    assert 0 < fits[1].log_evidence_ - fits[0].log_evidence_ < 100
+    peer = od.GLM("gamma", "log", prior=None, formula="y ~ a + b").fit(data)
+    assert_allclose(fits[1].log_likelihood_, peer.log_likelihood_, atol=3)

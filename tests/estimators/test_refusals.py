@@ -126,3 +126,17 @@ def test_a_hessian_that_would_not_fit():
     for model in (od.LogisticRegression(posterior="laplace"), od.LogisticRegression(None)):
         with pytest.raises(od.TooLargeError, match=r"posterior='auto'|Use a prior"):
             model.fit(wide, np.arange(20_000) % 2)
+
+
+def test_one_role_does_not_stand_for_two():
+    model = od.GLM("poisson").fit(X, DATA["count"], offset=DATA["x"], exposure=DATA["years"])
+    with pytest.raises(od.InputError, match="fitted with an offset"):
+        model.predict(X, exposure=DATA["years"])
+
+
+def test_a_sparse_matrix_with_an_index_out_of_range():
+    features, y = classes()
+    broken = sparse.csr_array(features)
+    broken.indices[0] = -1
+    with pytest.raises(od.InputError, match="malformed"):
+        od.LogisticRegression().fit(broken, y)

@@ -167,3 +167,25 @@ def test_which_columns_are_identifiers():
 def test_a_column_that_gives_the_target_away_is_named(leak, words):
     with pytest.warns(od.Notice, match=f"{words} alone predicts every target"):
         od.LogisticRegression().fit(X.assign(leak=leak), Y)
+
+
+def test_an_array_has_the_columns_of_the_table_in_their_order():
+    table = DATA[["x", "years", "z"]]
+    model = od.LogisticRegression(formula="~ z + x").fit(table, Y)
+    assert_allclose(model.predict_proba(table.to_numpy()), model.predict_proba(table))
+
+
+def test_a_row_with_no_exposure_given_is_dropped_like_any_incomplete_row():
+    data = DATA.assign(years=DATA["years"].mask(DATA.index < 5))
+    model = od.GLM("poisson", prior=None, formula="count ~ x").fit(data, exposure="years")
+    assert model.summary().head["Rows left out"] == "5 with missing cells"
+
+
+def test_two_spellings_of_a_level_get_a_notice():
+    with pytest.warns(od.Notice, match="spells 'yes' in more than one way"):
+        od.LogisticRegression().fit(X.assign(pair=X["pair"].mask(X.index == 0, "YES.")), Y)
+
+
+def test_a_column_of_vectors():
+    with pytest.raises(od.InputError, match="Stack vectors"):
+        od.LogisticRegression().fit(X.assign(v=list(np.ones((len(X), 2)))), Y)

@@ -91,3 +91,53 @@ def test_a_new_level_gets_its_own_weight():
     model = od.LogisticRegression().fit(data[FEATURES], data["event"])
     model.partial_fit(data[FEATURES][:80].assign(group="fresh"), np.ones(80))
     assert model.coef_[0, model.coef_names_.index("group[fresh]")] > 1
+
+
+def test_a_gaussians_starting_prior_takes_the_targets_size():
+    X = np.random.default_rng(0).standard_normal((2000, 1))
+    y = 3e5 + 5e4 * X[:, 0] + 2e4 * np.random.default_rng(1).standard_normal(2000)
+    model = od.GLM().partial_fit(X[:0], y[:0])
+    for rows in np.split(np.arange(2000), 4):
+        model.partial_fit(X[rows], y[rows])
+    assert_allclose(
+        [model.intercept_, *model.coef_, model.dispersion_**0.5], [3e5, 5e4, 2e4], rtol=0.03
+    )
+
+
+def test_one_more_row_does_not_undo_softmaxs_recentring():
+    X, y = classes(600, width=30, count=4, strength=20)
+    model = od.LogisticRegression().fit(X[:200], y[:200])
+    before, chained = model.predict_proba(X[300:]), od.LogisticRegression(model.posterior_)
+    for updated in (chained.fit(X[200:201], y[200:201]), model.partial_fit(X[200:201], y[200:201])):
+        assert abs(updated.predict_proba(X[300:]).max(1).mean() - before.max(1).mean()) < 0.01
+
+
+def test_a_table_with_no_rows_and_then_a_long_factor_in_short_batches():
+    data = mixed(600, 300)
+    model = od.LogisticRegression(formula="event ~ .").partial_fit(
+        data[["x", "group", "event"]][:0], classes=[0, 1]
+    )
+    with pytest.warns(od.Notice, match="did not see"):
+        assert_allclose(model.predict_proba(data[:1]), 0.5)
+    for start in range(0, 600, 20):
+        model.partial_fit(data[["x", "group", "event"]][start : start + 20])
+    assert len(model.coef_names_) == 1 + data["group"].nunique()
+
+
+def test_a_wide_start_goes_on_as_one_fit_would():
+    X, _ = classes(1500, width=150)
+    y, model = X[:, 0], od.GLM(prior=od.Normal(intercept_precision=1), dispersion=1.0)
+    whole = clone(model).fit(X, y)
+    model.fit(X[:40], y[:40])
+    for rows in np.array_split(np.arange(40, 1500), 10):
+        model.partial_fit(X[rows], y[rows])
+    assert distance(model, whole) < 1e-4
+
+
+def test_a_posterior_as_prior_takes_new_roles_and_refuses_other_terms():
+    data = mixed()
+    first = od.GLM("poisson", formula="count ~ x").fit(data).posterior_
+    second = od.GLM("poisson", prior=first).fit(data, exposure="years")
+    assert_allclose(second.predict(data), second.predict(data, exposure=1) * data["years"])
+    with pytest.raises(od.InputError, match="its own terms"):
+        od.GLM("poisson", prior=first, formula="count ~ x + z").fit(data)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.bayes.ep import cavity, smoothed
+from oddsmith.bayes.ep import cavity, matched_site, smoothed
 from oddsmith.bayes.learnt import yielding_precision
 from oddsmith.bayes.skew import without_each_row
 from oddsmith.designs import Rows
@@ -111,10 +111,9 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
         mean, wider = cavity(a, variance, share * slope, share * precision)
         # EP's sites are not kept, but each is determined by its row and the posterior.
         for step in range(60 if model.kind == "ep" else 0):
-            _, pull, curvature = smoothed(loss, mean, wider, y, (a, variance))
-            bend = curvature().diagonal
-            matched = bend / np.maximum(1 - bend * wider, 1e-8)
-            pull = pull * (1 + matched * wider) - matched * (mean - a)
+            _, pull, matched = matched_site(
+                smoothed(loss, mean, wider, y, (a, variance)), mean - a, wider
+            )
             rate = 0.5 if step else 1
             precision += rate * (np.minimum(matched, 0.98 / variance) - precision)
             slope += rate * (pull - slope)
@@ -135,11 +134,8 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
         if (
             belief.shift is not None
         ):  # the mode without the row is stretched as the mode with it was
-            slopes = belief.evidence.point[:, 1:]
-            stretch = np.vdot(belief.shift[:, 1:], slopes) / (np.vdot(slopes, slopes) or 1)
-            mean += rows.design.apply(belief.shift) + stretch * (
-                mean - rows.predictor(belief.evidence.point)
-            )
+            mean += belief.stretch * (mean - rows.predictor(belief.evidence.point))
+            mean += rows.design.apply(belief.shift)
         variance = variance * model.averages
         if model.has_classes:
             seen = predicted = probabilities(likelihood.averaged(mean, variance))

@@ -143,7 +143,7 @@ def _head(model: Regression) -> dict[str, Any]:
     if isinstance(likelihood, LabelNoise):
         head["Label noise"] = _noise(likelihood, facts, model.schema.target.event)
     if isinstance(likelihood, NegativeBinomial):
-        head["Shape"] = likelihood.shape
+        head["Shape"] = likelihood.shape if likelihood.shape < 1e5 else "infinite, as for Poisson"
     if facts.pearson is not None or model.dispersion != 1:
         head["Dispersion"] = model.dispersion
     figures = {
@@ -235,7 +235,8 @@ def summarise_classes(model: Discriminant, title: str) -> Table:
     }
     if model.covariance == "shared":
         head["Fisher's J"] = model.criterion
-        table |= {"direction 1": first[columns] for first in model.projection[0][:1]}
+        for number, direction in enumerate(model.projection[0][:1], start=1):
+            table[f"direction {number}"] = direction[columns]
     notes = ["Means are shown for the first three classes."] * (len(classes) > 3)
     return Table(
         title, table, head, notes + _column_notes(model.schema), layout.term[columns].tolist()

@@ -12,7 +12,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
 WIDTH = 80
 LONG = 60
@@ -66,12 +66,12 @@ class Table:
             )
             for row, section in enumerate(sections):
                 seen[section] += 1
-                if seen[section] <= most and len(rows) < LONG:
+                if seen[section] <= most and len(rows) < 3 * LONG:
                     rows.append(row)
             notes.insert(
                 0,
                 f"{len(self) - len(rows):,} more rows are not shown. "
-                "Converting to a dataframe or JSON gives all.",
+                "to_frame(), to_json() and --json give all.",
             )
         columns = [
             [name, *(written(v, name) for v in self[name][rows].tolist())] for name in self.columns
@@ -96,11 +96,12 @@ class Table:
         widths[longest] = min(widths[longest], max(12, widths[longest] + spare))
         lines.append("")
         for number, row in enumerate(cells):
-            row[longest], *rest = chop_cells(row[longest], widths[longest]) or [""]
+            if cell_len(row[longest]) > widths[longest]:  # a long name takes a line of its own
+                lines.append("  ".join(row[: longest + 1]))
+                row[: longest + 1] = [""] * (longest + 1)
             pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
             padded = (c + p if text else p + c for c, p, text in zip(row, pads, left, strict=True))
             lines.append("  ".join(padded).rstrip())
-            lines += [" " * sum(w + 2 for w in widths[:longest]) + part for part in rest]
             if number == 0:
                 lines.append("-" * (sum(widths) + 2 * (len(widths) - 1)))
         lines += [""] * bool(notes) + [

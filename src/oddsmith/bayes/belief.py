@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.objectives import Penalty, Quadratic
-from oddsmith.objectives.curvature import Factor, GivenCovariance
+from oddsmith.objectives.curvature import Covariance, GivenCovariance
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,18 @@ class Belief:
     def mean(self) -> Floats:
         return self.evidence.point if self.shift is None else self.evidence.point + self.shift
 
+    @property
+    def stretch(self) -> float:
+        """The shift as a share of the slopes."""
+        slopes = self.evidence.point[:, 1:] - self.prior.mean[:, 1:]
+        return (
+            0.0
+            if self.shift is None
+            else float(np.vdot(self.shift[:, 1:], slopes) / (np.vdot(slopes, slopes) or 1))
+        )
+
     @functools.cached_property
-    def factor(self) -> Factor | None:
+    def factor(self) -> Covariance | None:
         curvature = self.evidence.curvature
         return self.sandwich or (curvature.factor(self.prior.precision) if curvature else None)
 

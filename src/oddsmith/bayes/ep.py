@@ -16,7 +16,7 @@ from oddsmith.designs import Rows
 from oddsmith.likelihoods import RowCurvature, Terms
 from oddsmith.likelihoods.base import integrate
 from oddsmith.objectives import Loss, Objective, Quadratic
-from oddsmith.objectives.curvature import Factor, IndefiniteError
+from oddsmith.objectives.curvature import Covariance, IndefiniteError
 
 MAX_SWEEPS = 200
 
@@ -54,6 +54,22 @@ def smoothed(loss: Loss, mean: Floats, variance: Floats, y: Floats, near: tuple[
     return integrate(terms, mean, variance, near)
 
 
+def matched_site(
+    terms: Terms, away: Floats, variance: Floats, floor: float = -np.inf
+) -> tuple[Floats, Floats, Floats]:
+    """The value, slope and precision of the quadratic that acts on a cavity as the likelihood does.
+
+    `terms` are smoothed over that cavity. The quadratic is expanded at `away` below its mean.
+    """
+    value, pull, curvature = terms
+    bend = curvature().diagonal
+    precision = np.maximum(bend / np.maximum(1 - bend * variance, 1e-8), floor)
+    narrowing = 1 + precision * variance
+    slope = pull * narrowing - precision * away
+    value = value + variance * pull**2 * narrowing / 2 - np.log(narrowing) / 2
+    return value - away * (slope + precision * away / 2), slope, precision
+
+
 class _Sites:
     """Site i is exp(−½ precisionᵢ a² + shiftᵢ a). Rows find their sites by their group number."""
 
@@ -86,7 +102,7 @@ class _Sites:
             before, last_step = moved, step
         return None
 
-    def _sweep(self, point: Floats, factor: Factor, damping: float, first: bool) -> Quadratic:
+    def _sweep(self, point: Floats, factor: Covariance, damping: float, first: bool) -> Quadratic:
         loss, form = self.objective.loss, type(self.laplace.evidence.curvature)
 
         def block(rows: Rows) -> tuple[Any, ...]:
@@ -99,16 +115,8 @@ class _Sites:
                 slope = precision * a - shift
             share = 1.0 if rows.weight is None else np.minimum(rows.weight, 1)
             mean, wider = cavity(a, variance, share * slope, share * precision)
-            value, pull, curvature = smoothed(loss, mean, wider, rows.target, (a, variance))
-
-            bend = curvature().diagonal
-            matched = np.maximum(bend / np.maximum(1 - bend * wider, 1e-8), self.floor)
-            away, narrowing = mean - a, 1 + matched * wider
-            matched_slope = pull * narrowing - matched * away
-            # The site's height at `a` is such that it has the likelihood's mass under the cavity.
-            value = value + wider * pull**2 * narrowing / 2 - np.log(narrowing) / 2
-            value -= away * (matched_slope + matched * away / 2)
-
+            terms = smoothed(loss, mean, wider, rows.target, (a, variance))
+            value, matched_slope, matched = matched_site(terms, mean - a, wider, self.floor)
             precision = precision + damping * (matched - precision)
             slope = slope + damping * (matched_slope - slope)
             self.sites[:, rows.groups] = np.concatenate([precision, precision * a - slope])

@@ -12,7 +12,7 @@ from oddsmith.objectives.curvature import Full
 from oddsmith.objectives.curvature.full import flattened
 from oddsmith.solvers import Result
 
-_LEAST = -14.0
+_FARTHEST = 14.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def revise_nuisance(
     # A step is at most one unit, and at most half of the last if it turns back.
     reach = 1.0 if last is None or last.step * slope <= 0 else abs(last.step) / 2
     step = float(np.clip(-slope / max(profile, 1e-300), -reach, reach))
-    step = max(value + step, _LEAST) - value
+    step = min(max(value + step, -_FARTHEST), _FARTHEST) - value
     nuisance = Nuisance(
         curvature, coupling, 1 / profile if profile > 0 else np.inf, step, -slope * step / 2
     )

@@ -13,7 +13,7 @@ from oddsmith.bayes.belief import Belief
 from oddsmith.designs import Rows
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Softmax
 from oddsmith.objectives import Dataset, Loss, Objective
-from oddsmith.objectives.curvature import Factor
+from oddsmith.objectives.curvature import Covariance
 from oddsmith.objectives.curvature.base import less_average
 
 
@@ -115,7 +115,7 @@ def _best_held_out(objective: Objective, laplace: Belief, origin: Floats, least:
     return float(objective.loss.data.on_sample(_sample_size(len(mode)), find))
 
 
-def stretch(objective: Objective, mode: Floats, ray: Floats, factor: Factor) -> float:
+def stretch(objective: Objective, mode: Floats, ray: Floats, factor: Covariance) -> float:
     """How far beyond a classifier's mode its mean lies, as a share of the `ray` to the mode.
 
     When classes hardly overlap, the posterior is steep towards zero and falls off slowly away

@@ -90,6 +90,8 @@ def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
 
 def write_report(path: Path, data: str, out: Path, held_out: bool, reading: dict[str, Any]) -> None:
     check_output(out, path, data)
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is HTML, so name it {out.with_suffix('.html')}.")
     model = _load(path)
     schema = model.model_.schema
     require_columns([schema.target.name], column_names(data))

@@ -2,7 +2,7 @@
 
 from oddsmith.designs.arrow import Arrow
 from oddsmith.designs.base import Design, Explicit
-from oddsmith.designs.dense import Columns, Dense, Subset
+from oddsmith.designs.dense import Columns, Dense, Filled, Subset
 from oddsmith.designs.layout import Layout, Role
 from oddsmith.designs.rows import Rows
 from oddsmith.designs.sparse import Entries, Mixed, Shifted
@@ -14,6 +14,7 @@ __all__ = [
     "Design",
     "Entries",
     "Explicit",
+    "Filled",
     "Layout",
     "Mixed",
     "Role",

@@ -59,9 +59,19 @@ class Subset:
         return _block(self.values, self.index[rows])
 
 
+class Filled:
+    """A sparse matrix, read as dense. Only blocks are filled in."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape = matrix, matrix.shape
+
+    def __getitem__(self, rows: Selection) -> Array:
+        return self.matrix[rows].toarray()
+
+
 def _block(values: Array, rows: Selection) -> Array:
     """Some rows as an array of floats, which is a view wherever it can be."""
-    block = values[rows] if isinstance(values, Columns | Subset) else take(values, rows)
+    block = values[rows] if isinstance(values, Columns | Subset | Filled) else take(values, rows)
     if isinstance(block, np.ndarray) and block.dtype not in (np.float64, np.float32):
         return block.astype(np.float64)
     return block

@@ -48,7 +48,12 @@ class BaseDiscriminant(ClassifierMixin, Supervised):  # type: ignore[misc]
                 self._fitted = generative.update(earlier, take_more(earlier.schema, supply, roles))
             else:
                 self._fitted = generative.fit(
-                    take_in(supply, roles, self._request(True, classes=classes)), settings
+                    take_in(
+                        supply,
+                        roles,
+                        replace(self._request(True, classes=classes), online=classes is not None),
+                    ),
+                    settings,
                 )
             self.n_passes_ = supply.passes
         return self

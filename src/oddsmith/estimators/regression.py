@@ -1,5 +1,6 @@
 """What the three regressions share: fitting, updating, and the posterior."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from oddsmith.arrays import Array, Floats, namespace
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised, squeezed
-from oddsmith.features.intake import Intake, take_in, take_more
+from oddsmith.features.intake import Intake, continued, take_in, take_more
 from oddsmith.features.supply import Supply
 from oddsmith.likelihoods import Likelihood
 from oddsmith.models import online
@@ -48,13 +49,17 @@ class BaseRegression(Supervised):
             self.forgetting,
         )
 
-    def _take_in(
-        self, supply: Supply, roles: dict[str, Any], options: Options, classes: Any = None
-    ) -> Intake:
-        return take_in(supply, roles, self._request(self._labels, not options.bayesian, classes))
+    def _earlier(self) -> Regression | None:
+        """The model whose posterior is the prior, if there is one."""
+        if not isinstance(self.prior, Posterior):
+            return None
+        model = self.prior.model
+        request = self._request(self._labels, drops_by_default=model.schema.missing == "drop")
+        return replace(model, schema=continued(model.schema, request))
 
     def _carrying_on(self, earlier: Regression, supply: Supply, roles: dict[str, Any]) -> Intake:
         intake = take_more(earlier.schema, supply, roles)
+        intake.schema = intake.schema.with_roles(roles)
         theirs, mine = earlier.likelihood.describe(), self._likelihood(intake).describe()
         if theirs != mine:
             raise InputError(
@@ -100,14 +105,13 @@ class BaseRegression(Supervised):
             "groups": groups,
         }
         with self._reading(X) as supply:
-            if isinstance(self.prior, Posterior):
-                earlier = self.prior.model
+            if earlier := self._earlier():
                 earlier, intake = online.with_new_levels(
                     earlier, self._carrying_on(earlier, supply, roles)
                 )
                 problem = online.following(earlier, intake, options)
             else:
-                intake = self._take_in(supply, roles, options)
+                intake = take_in(supply, roles, self._request(self._labels, not options.bayesian))
                 problem = pose(intake, self._likelihood(intake), options)
             self._adopt(fit(problem), supply)
         return self
@@ -134,7 +138,10 @@ class BaseRegression(Supervised):
                 "kinds of weights."
             )
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-        model = self._fitted or (self.prior.model if isinstance(self.prior, Posterior) else None)
+        model = self._fitted or self._earlier()
+        if model and not model.facts.n_rows:  # it knows only the classes, so it starts afresh
+            classes = model.schema.target.classes if classes is None else classes
+            model = None
         with self._reading(X) as supply:
             if model:
                 intake = self._carrying_on(model, supply, roles)
@@ -143,7 +150,13 @@ class BaseRegression(Supervised):
                 ) != list(range(len(model.schema.target.names))):
                     raise InputError("`classes` is not the same as on the first call.")
             else:
-                intake = self._take_in(supply, roles, options, classes)
+                intake = take_in(
+                    supply,
+                    roles,
+                    replace(
+                        self._request(self._labels, not options.bayesian, classes), online=True
+                    ),
+                )
                 if self.prior is None:
                     self._adopt(fit(pose(intake, self._likelihood(intake), options)), supply)
                     return self

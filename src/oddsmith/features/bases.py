@@ -108,7 +108,8 @@ class Spline(Basis):
             count = min(_count("df", 8 if df is None else df, 100) + 1, len(u))
             knots = np.quantile(u, np.linspace(0, 1, count))
         else:
-            knots = np.union1d((_numbers("knots", knots).ravel()[:100] - origin) / scale, [0, 1])
+            knots = np.union1d((_numbers("knots", knots).ravel() - origin) / scale, [0, 1])
+            _count("len(knots)", len(knots) - 1, 100)
         natural = linalg.null_space(np.vander(knots, 2).T)  # what is linear beyond the last knots
         roughness, axes = np.linalg.eigh(natural.T @ np.abs(knots[:, None] - knots) ** 3 @ natural)
         roughness = np.maximum(roughness[::-1], 1e-14 * roughness.max(initial=0))
@@ -153,7 +154,14 @@ class Bumps(Basis):
         """By default, k-means on standardised columns, and a width at which neighbours overlap."""
         inputs = points.shape[1]
         spread = np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1)
-        if np.ndim(centers := min(10 * inputs**2, 100) if centers is None else centers) == 0:
+        if (
+            np.ndim(
+                centers := min(10 * inputs**2, 100, 1 + len(points) // 4)
+                if centers is None
+                else centers
+            )
+            == 0
+        ):
             from sklearn.cluster import KMeans
 
             count, middle = (

@@ -92,6 +92,9 @@ def matrix_of(X: Any) -> Any:
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=0)
     if not sparse.issparse(X):
         return X
+    steps, indices = np.diff(X.indptr), X.indices.view(f"u{X.indices.itemsize}")
+    if steps.min(initial=0) < 0 or indices.max(initial=0) >= X.shape[1]:  # SciPy does not look
+        raise InputError("The sparse matrix is malformed: its indices lie outside its shape.")
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -147,8 +150,11 @@ class Reader:
             batch.offset = _with_exposure(batch.offset, _checked("exposure", roles["exposure"]))
         return batch
 
-    def for_fitting(self, raw: Raw, drop_gaps: bool = False) -> Batch:
-        """Rows are left out under one mask: those with no target, and those that say nothing."""
+    def for_fitting(self, raw: Raw, drop_gaps: bool = False, spare_features: bool = False) -> Batch:
+        """Rows are left out under one mask: those with no target, and those that say nothing.
+
+        `spare_features` keeps rows with gaps in them, while it is not known which will be used.
+        """
         batch, roles = self._read(raw, check_offset=False)
         if not roles.keys() - {"y"} and self.columns is None and not roles["y"].has_gaps:
             batch.target = roles["y"]
@@ -161,7 +167,7 @@ class Reader:
         if drop_gaps and self.columns is not None:
             gaps = [
                 c.gaps()
-                for c in (*batch.features.values(), *roles.values())
+                for c in (*(() if spare_features else batch.features.values()), *roles.values())
                 if c.has_gaps and c is not roles.get("sample_weight")
             ]
             if gaps:

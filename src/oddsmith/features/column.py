@@ -18,6 +18,7 @@ from oddsmith.errors import InputError
 
 Kind = Literal["number", "boolean", "time", "text"]
 
+_FLATTEN = "A feature is a number, a boolean, a time or text. Stack vectors into a matrix."
 _SECONDS_A_DAY = 86_400
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -173,9 +174,7 @@ def _from_series(name: str, series: nw.Series[Any]) -> Column:
         values = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return Column(name, "boolean" if dtype == nw.Boolean else "number", values)
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
-        raise InputError(
-            f"Column {name!r} holds {dtype}. A feature is a number, a boolean, a time or text."
-        )
+        raise InputError(f"Column {name!r} holds {dtype}. {_FLATTEN}")
     ordered = dtype == nw.Enum or bool(getattr(held, "ordered", False))
     array = array.dictionary_encode()
     codes = array.indices
@@ -192,6 +191,12 @@ def _universal(time: Any) -> Any:
 
 
 def _from_objects(name: str, values: list[Any]) -> Column:
+    if nested := {
+        type(value).__name__
+        for value in values[:100]
+        if isinstance(value, list | dict | np.ndarray)
+    }:
+        raise InputError(f"Column {name!r} holds a {min(nested)} in each cell. {_FLATTEN}")
     present = [value for value in values if value is not None and value == value]
     if all(isinstance(value, Number | np.bool_) for value in present):
         booleans = bool(present) and all(isinstance(value, bool | np.bool_) for value in present)

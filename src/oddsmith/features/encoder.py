@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.designs import Columns, Dense, Design, Entries, Layout, Mixed, Role
+from oddsmith.designs import Columns, Dense, Design, Entries, Filled, Layout, Mixed, Role
 from oddsmith.designs.base import Profile
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, Table
@@ -45,6 +45,8 @@ class MatrixEncoder:
             )
         if not sparse.issparse(X):
             return Dense(X)
+        if _has_distant_column(X):
+            return Dense(Filled(X))
         return Mixed(
             Dense(np.empty((len(batch), 0))), Entries(X.indptr, X.indices, X.data, self.width)
         )
@@ -222,6 +224,16 @@ class TableEncoder:
                 by_level = np.moveaxis(row[span].reshape(-1, *self.terms[t].grid), axis, -1)
                 by_level[..., -1] = by_level[..., :-1] @ factor.shares
         return weights
+
+
+def _has_distant_column(X: Any) -> bool:
+    """Whether a column, such as a timestamp, would lose its digits if centred only implicitly."""
+    if X.shape[0] < 2:
+        return False
+    some = X[np.linspace(0, X.shape[0] - 1, 32).astype(int)]
+    full = some[:, np.flatnonzero(np.bincount(some.indices) == 32)].toarray()
+    spread = np.ptp(full, axis=0)
+    return bool(((spread > 0) & (spread < 1e-4 * np.abs(full[0]))).any())
 
 
 def _role(term: Term, has_intercept: bool) -> Role:

@@ -112,7 +112,8 @@ def _sides(text: str) -> tuple[str | None, Any]:
     try:
         tree = DefaultFormulaParser(include_intercept=False).get_ast(text)
     except FormulaicError as error:
-        raise InputError(f"Cannot read the formula: {str(error).splitlines()[0]}") from None
+        hint = " For rows in groups, use the group as a factor, or as `groups`." * ("|" in text)
+        raise InputError(f"Cannot read the formula: {str(error).splitlines()[0]}{hint}") from None
     except (SyntaxError, ValueError, LookupError, AttributeError, RecursionError, MemoryError):
         raise InputError(
             "Cannot read the formula. Put `backticks` round a column name that is not a plain word."
@@ -123,7 +124,10 @@ def _sides(text: str) -> tuple[str | None, Any]:
         return None, tree
     *left, right = tree.args
     if left and (_symbol(left[0]) or left[0].kind.value != "name"):
-        raise InputError("The left side of a formula must be one column's name.")
+        raise InputError(
+            "The left side of a formula must be one column's name. For successes and failures, "
+            "give the share of successes, with the trials as weights."
+        )
     return (left[0].token if left else None), right
 
 

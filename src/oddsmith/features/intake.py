@@ -17,7 +17,7 @@ from oddsmith.features.learn import Findings, TableRecipe
 from oddsmith.features.schema import Schema, split_roles
 from oddsmith.features.supply import Supply
 from oddsmith.features.target import Tally, Target, TargetSurvey
-from oddsmith.features.terms import Surprises
+from oddsmith.features.terms import Indicator, Surprises
 from oddsmith.sources.source import Source
 
 
@@ -33,6 +33,7 @@ class Request:
     missing: str = "indicator"
     event: Any = None
     classes: Sequence[Any] | None = None
+    online: bool = False  # these rows are only the first, and there may be none
 
 
 @dataclass
@@ -81,14 +82,18 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
     kinds: dict[str, Kind] = dict.fromkeys(recipe.factors if recipe else (), "text")
     raws = supply.chunks(reader.needed, kinds, given)
 
-    def look(drop_gaps: bool) -> tuple[Source[Batch], Any]:
-        batches = raws.map(functools.partial(reader.for_fitting, drop_gaps=drop_gaps))
+    def look(first: bool) -> tuple[Source[Batch], Any]:
+        batches = raws.map(
+            functools.partial(
+                reader.for_fitting, drop_gaps=request.missing == "drop", spare_features=first
+            )
+        )
         return batches, batches.sum(functools.partial(_first_look, recipe, request.labels))
 
-    batches, (target, left_out, groups, looks) = look(False)
+    batches, (target, left_out, groups, looks) = look(first=True)
     findings = Findings()
     if recipe and target:
-        findings = recipe.find(batches, looks, bool(target.classes))
+        findings = recipe.find(batches, looks, bool(target.classes), request.online)
         recipe = recipe.without(findings.ignored)
         reader = replace(reader, columns=tuple(recipe.formula.columns))
         if findings.gaps and request.missing == "raise":
@@ -96,8 +101,10 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
                 f"There are missing cells in {listed(findings.gaps)}, and missing='raise'."
             )
         if findings.gaps and request.missing == "drop":
-            batches, (target, left_out, groups, looks) = look(True)
-    if target is None and (recipe or (request.labels and request.classes is None)):
+            batches, (target, left_out, groups, looks) = look(first=False)
+    if target is None and (
+        not request.online or left_out or (request.labels and request.classes is None)
+    ):
         raise _no_rows(left_out or {})
     for name, reason in findings.ignored.items():
         notify(
@@ -106,7 +113,11 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
     for words in findings.telling:
         notify(f"{words} alone predicts every target. Check that it is known before the outcome.")
 
-    encoder = recipe.encoder(batches, looks, target.n_rows) if recipe else MatrixEncoder(looks[0])
+    encoder = (
+        recipe.encoder(batches, looks, target.n_rows if target else 0)
+        if recipe
+        else MatrixEncoder(looks[0])
+    )
     outcome = Target(named.get("y") or left or (target.name if target else "y"))
     if request.classes is not None or (target and target.classes):
         labels = target.classes.labels.values() if request.classes is None else request.classes
@@ -122,6 +133,34 @@ def take_more(schema: Schema, supply: Supply, roles: Mapping[str, Any]) -> Intak
     batches = raws.map(functools.partial(reader.for_fitting, drop_gaps=schema.missing == "drop"))
     target, left_out, groups, surprises = batches.sum(functools.partial(_later_look, schema))
     return Intake(schema, batches, target, left_out or {}, _numbered(groups), surprises)
+
+
+def continued(schema: Schema, request: Request) -> Schema:
+    """An earlier model's schema, for a fit that has options of its own. The terms must agree."""
+    kinds, factors = schema.kinds, getattr(schema.encoder, "factors", {})
+    agrees = set(map(str, request.categorical)) <= factors.keys() and not kinds.keys() & set(
+        request.drop
+    )
+    if request.formula is not None:
+        formula = parse(request.formula, list(kinds))
+        terms = {frozenset(variable.name for variable in term) for term in formula.terms}
+        theirs = [
+            t for t in getattr(schema.encoder, "terms", ()) if not isinstance(t.parts[0], Indicator)
+        ]
+        agrees &= terms == {frozenset(part.name for part in term.parts) for term in theirs}
+        agrees &= (formula.has_intercept, formula.offsets) == (
+            schema.layout.has_intercept,
+            schema.reader.offsets,
+        )
+    if not agrees:
+        raise InputError(
+            "A posterior as the prior brings its own terms, and `formula`, `categorical` or `drop` "
+            f"asks for others. It has {listed(schema.layout.terms)}."
+        )
+    target = schema.target
+    if request.event is not None:
+        target = replace(target, event=target.position(request.event, "The event"))
+    return replace(schema, target=target, missing=request.missing)
 
 
 def _target_look(labels: bool | None, batch: Batch) -> tuple[Any, ...]:
@@ -173,5 +212,7 @@ def _recipe(
             raise InputError(f"Column {name!r} is {taken[name]}, so it cannot be a feature too.")
     if request.formula is None and not usable:
         raise InputError("The table has no features. For an intercept alone, use formula='y ~ 1'.")
+    if both := formula.named & set(drop):
+        raise InputError(f"Column {listed(sorted(both))} is in the formula and in `drop`.")
     factors += [v.inputs[0].column for v in formula.variables if v.function == "C"]
     return TableRecipe(formula, frozenset(factors), frozenset(keep)), tuple(offered)

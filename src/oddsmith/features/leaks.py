@@ -21,12 +21,11 @@ _IDENTIFIER = re.compile(
 )
 
 
-def text_identifiers(columns: Mapping[str, ColumnSurvey]) -> dict[str, str]:
+def text_identifiers(columns: Mapping[str, ColumnSurvey], fewest: int) -> dict[str, str]:
     return {
         name: "it is text that differs in nearly every row"
         for name, column in columns.items()
-        if column.kind == "text"
-        and column.distinct >= max(FEWEST_ROWS * NEARLY_ALL, NEARLY_ALL * column.present)
+        if column.kind == "text" and column.distinct >= NEARLY_ALL * max(fewest, column.present)
     }
 
 

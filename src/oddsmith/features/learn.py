@@ -1,13 +1,15 @@
 """Learning a table's encoder: which columns to use, their levels, their means and their bases."""
 
 import functools
+import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from oddsmith.errors import InputError, TooLargeError, listed, suggestion
+from oddsmith.errors import InputError, TooLargeError, listed, notify, suggestion
 from oddsmith.features import leaks
 from oddsmith.features.bases import BASES, Polynomial
 from oddsmith.features.batch import Batch
@@ -20,6 +22,7 @@ from oddsmith.features.survey import (
     ColumnSurvey,
     Keyed,
     glimpse,
+    survey_nothing,
     survey_table,
 )
 from oddsmith.features.terms import MISSING, Factor, Indicator, Numeric, Term
@@ -49,16 +52,18 @@ class TableRecipe:
 
     def look(self, batch: Batch, as_labels: bool) -> Any:
         """One chunk's part of the first pass."""
-        if (surveys := survey_table(batch, self.formula, self.factors)) is None:
-            return None
+        if not len(batch):
+            return survey_nothing(batch, self.formula)
+        surveys = survey_table(batch, self.formula, self.factors)
         return *surveys, leaks.target_spans(batch, batch.features, as_labels, glimpse(batch))
 
-    def find(self, batches: Source[Batch], looks: Any, as_labels: bool) -> Findings:
+    def find(self, batches: Source[Batch], looks: Any, as_labels: bool, online: bool) -> Findings:
         """A second pass is made only if the first raised a suspicion."""
         columns, _, _, spans = looks
         named = self.formula.named | self.factors | self.keep
         free = {name: column for name, column in columns.items() if name not in named}
-        ignored = leaks.text_identifiers(free)
+        # In a short first batch, a long factor differs in nearly every row too.
+        ignored = leaks.text_identifiers(free, 1000 if online else leaks.FEWEST_ROWS)
         ignored |= {name: "it has no values" for name, column in free.items() if not column.kind}
         counts = leaks.suspected_counts(free)
         tells = {n: words for n, words in leaks.telling(spans, columns).items() if n not in ignored}
@@ -89,7 +94,7 @@ class TableRecipe:
     def encoder(self, batches: Source[Batch], looks: Any, n_rows: int) -> TableEncoder:
         columns, sums, points, _ = looks
         used = {name: columns[name] for name in self.formula.columns}
-        if empty := [name for name, column in used.items() if not column.kind]:
+        if empty := [name for name, column in used.items() if not column.kind and n_rows]:
             raise InputError(f"Column {listed(empty)} has no values.")
         parts = {v: self._part(v, used, sums, points) for v in self.formula.variables}
         for variable, part in parts.items():
@@ -124,7 +129,7 @@ class TableRecipe:
             "The formula's columns",
             "Use fewer terms, or fit from a file.",
         )
-        kinds = {name: column.kind for name, column in used.items()}
+        kinds = {name: column.kind or column.declared for name, column in used.items()}
         gappy = frozenset(name for name, column in used.items() if column.gaps)
         return TableEncoder(tuple(terms), kinds, self.formula.has_intercept, gappy).with_tail()
 
@@ -132,10 +137,13 @@ class TableRecipe:
         self, variable: Variable, columns: dict[str, ColumnSurvey], sums: Keyed, points: Keyed
     ) -> Factor | Numeric:
         first, options = variable.inputs[0], dict(variable.options)
-        is_factor = first.column in self.factors or columns[first.column].kind == "text"
+        is_factor = (
+            first.column in self.factors
+            or (columns[first.column].kind or columns[first.column].declared) == "text"
+        )
         if is_factor and first.shift is None and variable.function not in BASES:
             return _factor(first.column, columns[first.column], options.get("reference"))
-        means = tuple(float(sums[value][0] / sums[value][1]) for value in variable.inputs)
+        means = tuple(float(sums[value][0] / (sums[value][1] or 1)) for value in variable.inputs)
         basis = None
         if variable.function:
             if (distinct := points[variable.inputs]) is None:
@@ -163,6 +171,8 @@ def _products(part: Numeric, batch: Batch) -> Any:
 
 
 def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:
+    if column.kind is None:
+        return Factor(name, (), np.zeros(0))
     if column.levels is None:
         if column.distinct > MAX_LEVELS:
             raise TooLargeError(
@@ -177,6 +187,14 @@ def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:
     if column.gaps:
         levels += [MISSING] * (MISSING not in weights)
         weights[MISSING] = weights.get(MISSING, 0) + column.gap_weight
+    plain = Counter(
+        unicodedata.normalize("NFKC", level).casefold().strip(" .") for level in levels[:1000]
+    )
+    if twice := [text for text, count in plain.items() if count > 1 and len(text) > 2]:
+        notify(
+            f"Column {name!r} spells {listed(twice)} in more than one way, and each is a "
+            "level of its own."
+        )
     if reference is not None:
         first = spell(reference) if spell(reference) in weights else respell(spell(reference))
         if first not in weights:

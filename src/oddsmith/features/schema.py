@@ -69,10 +69,11 @@ class Schema:
     ) -> tuple[Reader, Source[Raw]]:
         """Prepare to read new rows. A role that was a column in training is read from it again."""
         named, given = split_roles(roles, supply)
-        if self.given and not {"offset", "exposure"} & (named.keys() | given.keys()):
+        passed = {"offset", "exposure"} & (named.keys() | given.keys()) - self.reader.named.keys()
+        if len(passed) < len(self.given):  # one may stand for the other, but not for both
+            absent = next(role for role in self.given if role not in passed)
             raise InputError(
-                f"The model was fitted with an {self.given[0]}, so it needs "
-                f"`{self.given[0]}=` here too."
+                f"The model was fitted with an {absent}, so it needs `{absent}=` here too."
             )
         kept = self.reader.keeping(
             ["offset", "exposure", *(["y", "sample_weight"] if labelled else [])]
@@ -89,9 +90,27 @@ class Schema:
             )
         if reader.columns is None:
             return reader, supply.chunks(supply.columns or [], {}, given)
-        if supply.columns is not None:
+        if supply.columns is None:  # an array's columns are those that the table had, in its order
+            reader = replace(reader, columns=self.inputs)
+        else:
             require_columns(reader.needed, supply.columns)
         return reader, supply.chunks(reader.needed, self.kinds, given)
+
+    def with_roles(self, roles: Mapping[str, Any]) -> "Schema":
+        """Note any offset or exposure that later rows bring, for prediction will need it too."""
+        known = {*self.given, *self.reader.named}
+        new = {
+            r: roles[r]
+            for r in ("offset", "exposure")
+            if roles.get(r) is not None and r not in known
+        }
+        if not new or (self.given and all(roles.get(role) is None for role in self.given)):
+            return self
+        named = {role: name for role, name in new.items() if isinstance(name, str)}
+        reader = replace(self.reader, named=self.reader.named | named)
+        return replace(
+            self, reader=reader, given=(*self.given, *(r for r in new if r not in named))
+        )
 
     def refuse(self, surprises: Surprises, has_prior: bool) -> None:
         if surprises.gaps and self.missing == "raise":

@@ -40,6 +40,7 @@ class ColumnSurvey:
     order: list[str] = field(default_factory=list)  # declared, as for an enum
     few: frozenset[float] | None = None  # whole numbers, if a glimpse showed few
     span: tuple[float, float] | None = None  # of whole numbers, if a glimpse showed no repeats
+    declared: Kind = "number"  # by its type, which is all that a table with no rows shows
 
     def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
         a, b = (self, other) if self.kind else (other, self)
@@ -67,12 +68,8 @@ def glimpse(batch: Batch) -> Selection:
     return spread(len(batch), GLIMPSE / len(batch), run=1)
 
 
-def survey_table(
-    batch: Batch, formula: Formula, factors: frozenset[str]
-) -> tuple[Keyed, ...] | None:
+def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> tuple[Keyed, ...]:
     """By column, its survey; by value, its weighted sum and weight; by basis, its distinct rows."""
-    if not len(batch):
-        return None
     table: Table = batch.features
     numeric = {
         name for name, column in table.items() if column.levels is None and name not in factors
@@ -98,6 +95,15 @@ def survey_table(
         for inputs in {variable.inputs for variable in variables if variable.function in BASES}
     )
     return columns, sums, points
+
+
+def survey_nothing(batch: Batch, formula: Formula) -> tuple[Keyed, ...]:
+    columns = Keyed(
+        (name, ColumnSurvey(None, 0, 0, declared=column.kind))
+        for name, column in batch.features.items()
+    )
+    sums = Keyed((value, (0.0, 0.0)) for variable in formula.variables for value in variable.inputs)
+    return columns, sums, Keyed((variable.inputs, None) for variable in formula.variables), Keyed()
 
 
 def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:

@@ -86,7 +86,10 @@ class Family(Likelihood):
         return self.link.predictor(np.where(mean > 0, mean, 1e-3))
 
     def averaged(self, mean: Array, variance: Array) -> Array:
-        return self.mean(mean + variance / 2 if self.link.name == "log" else mean)
+        """exp(μ + v/2) comes mostly from √v deviations out, and past three the Gaussian is no
+        guide."""
+        lift = namespace(mean).minimum(variance, 9.0) / 2 if self.link.name == "log" else 0
+        return self.mean(mean + lift)
 
     def check(self, y: Floats) -> None:
         if (least := y.min()) < 0 or (least == 0 and not self.allows_zero):

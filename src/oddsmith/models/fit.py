@@ -40,7 +40,7 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
     try:
         mode = _mode(problem)
         belief, kind = _posterior(problem, mode)
-        facts = _facts(problem, mode, belief)
+        factor, facts = belief.factor, _facts(problem, mode, belief)
         if kind == "estimate":
             belief, kind, facts = _with_standard_errors(problem, mode, belief, facts)
     except IndefiniteError:
@@ -57,12 +57,7 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
     loss, penalty, prior = mode.objective.loss, mode.objective.penalty, problem.options.prior
     if describe:
         facts, constant = measure(problem, loss, _loss_at(belief, kind, mode), facts, kind)
-        if (
-            belief.factor
-            and problem.options.bayesian
-            and not facts.stopped
-            and constant is not None
-        ):
+        if factor and problem.options.bayesian and not facts.stopped and constant is not None:
             mass, flat = log_prior_mass(penalty)
             log_evidence = constant + belief.log_mass() - mass - loss.likelihood.nuisance_penalty()
             facts = replace(facts, log_evidence=log_evidence, flat_directions=flat)
@@ -176,8 +171,9 @@ def _mode(problem: Problem) -> Mode:
             break
     else:
         raise InputError(
-            "No starting point was found at which every row has a valid mean. Check the offset, "
-            "or use a log or logit link."
+            "No starting point was found at which every row has a valid mean. An offset is added "
+            "to the predictor as it is, so a time or a size belongs in `exposure`. An identity or "
+            "inverse link may have no fit where a log link has one."
         )
     if isinstance(plan.watch, SeparationWatch):
         plan.watch.conclude(mode.result)
@@ -225,6 +221,8 @@ def _posterior(problem: Problem, mode: Mode) -> tuple[Belief, str]:
     kind = {Diagonal: "diagonal", Kronecker: "kronecker"}.get(type(evidence.curvature), "laplace")  # type: ignore[arg-type]
     if not problem.options.bayesian:
         kind = "estimate"
+    elif problem.stretch:  # the rows that showed the skew are gone, so it is carried on
+        belief = replace(belief, shift=problem.stretch * (belief.mean - belief.prior.mean))
     elif result.converged and wanted in ("auto", "ep"):
         belief, kind = _refined(problem, objective, belief, kind)
     if mode.nuisance and isinstance(likelihood, LabelNoise):

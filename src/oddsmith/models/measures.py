@@ -10,6 +10,7 @@ from oddsmith.arrays import Floats, to_host, total
 from oddsmith.designs import Explicit, Rows
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import Likelihood
+from oddsmith.likelihoods.families import Gaussian
 from oddsmith.models.problem import Problem, null_point
 from oddsmith.models.regression import Facts
 from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty
@@ -21,7 +22,8 @@ from oddsmith.solvers.newton import Newton
 def measure(
     problem: Problem, loss: Loss, value: float, facts: Facts, kind: str
 ) -> tuple[Facts, float | None]:
-    """`value` is the loss at the fit. Also returns the log-likelihood's constant, if it has one."""
+    """`value` is the loss at the fit. Also returns the log-likelihood plus that loss, if there
+    is one."""
     likelihood, intake, options = loss.likelihood, problem.intake, problem.options
     value, has_offset, has_intercept = (
         value * loss.dispersion,
@@ -46,8 +48,11 @@ def measure(
             return likelihood.constant(y, None, dispersion / weight)
         return likelihood.constant(y, weight, dispersion)
 
-    # As in R, a likelihood that is maximised over the dispersion takes deviance / n for it.
-    maximised = problem.dispersion is not None and not options.bayesian
+    # Pearson's estimate suits standard errors, but it can be far from the likeliest dispersion.
+    # So, as in R, the log-likelihood takes the mean deviance.
+    maximised = problem.dispersion is not None and not (
+        options.bayesian and isinstance(likelihood, Gaussian)
+    )
 
     def block(rows: Rows) -> tuple[Any, ...]:
         y, weight = _on_host(rows)
@@ -62,7 +67,8 @@ def measure(
     saturated, constant, null = data.sweep(block)
     deviance, dispersion = max(2 * (value - saturated), 0.0), loss.dispersion
     if maximised and not quasi:
-        dispersion = max(deviance / facts.observations, 1e-300)
+        used = (facts.parameters or 0) * options.bayesian
+        dispersion = max(deviance / max(facts.observations - used, 1e-3), 1e-300)
         constant = data.sweep(lambda rows: constant_at(dispersion, rows))
     if wants_null and has_offset:
         null = _null_loss(data, likelihood, start, has_intercept)
@@ -71,7 +77,7 @@ def measure(
         log_likelihood=None if quasi else constant - value / dispersion,
         deviance=deviance,
         null_deviance=2 * (null - saturated) if wants_null and np.isfinite(null) else None,
-    ), (None if quasi else constant)
+    ), (None if quasi else constant - value / dispersion + value / loss.dispersion)
 
 
 def _on_host(rows: Rows) -> tuple[Floats, Floats | None]:

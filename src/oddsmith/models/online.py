@@ -14,16 +14,21 @@ from oddsmith.errors import InputError
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.intake import Intake
 from oddsmith.features.schema import announce
-from oddsmith.likelihoods import Likelihood
+from oddsmith.likelihoods import Binomial, Likelihood
 from oddsmith.models.fit import fit
 from oddsmith.models.options import Options
-from oddsmith.models.problem import Problem, choose_form, plan_for, shared_part, weighted
+from oddsmith.models.problem import (
+    Problem,
+    choose_form,
+    null_dispersion,
+    plan_for,
+    shared_part,
+    weighted,
+)
 from oddsmith.models.regression import Facts, Regression, Shared
 from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty, Quadratic
+from oddsmith.objectives.curvature import LowRank
 from oddsmith.sources.source import Memory
-
-STARTING_PRIOR = Normal(precision=1.0, intercept_precision=0.1)
-"""What "auto" and "ard" mean when there are no rows yet to learn a prior from."""
 
 RECENT_ROWS = 1000
 RECENT_CELLS = 2**18
@@ -52,7 +57,14 @@ def following(
     likelihood: Any = earlier.likelihood
     if likelihood.nuisance is not None:  # the earlier rows are not here to learn it from again
         likelihood = replace(likelihood, learnt=False)
-    penalty = replace(belief.prior, earlier=belief.evidence)
+    known = belief.evidence
+    if isinstance(wide := known.curvature, LowRank):
+        form = choose_form(
+            replace(data, n_rows=data.n_rows + len(wide.root)), likelihood, options, belief.prior
+        )
+        known = replace(known, curvature=wide.as_form(form, data.profile.tail))
+    assert known.curvature
+    penalty = replace(belief.prior, earlier=known)
     estimated = options.dispersion is None
     loss = Loss(data, likelihood, options.dispersion or earlier.dispersion, estimated)
     dispersion = None
@@ -60,7 +72,7 @@ def following(
         dispersion = Dispersion(
             facts.observations + data.total_weight, 1e-20 * earlier.dispersion, facts.pearson or 0.0
         )
-    plan = plan_for(data, likelihood, options, type(belief.evidence.curvature))
+    plan = plan_for(data, likelihood, options, type(known.curvature))
     problem = Problem(
         intake,
         options,
@@ -70,12 +82,23 @@ def following(
         plan,
         data.total_weight,
     )
-    return replace(problem, dispersion=dispersion, shared=earlier.shared, aliased=facts.aliased)
+    return replace(
+        problem,
+        dispersion=dispersion,
+        shared=earlier.shared,
+        aliased=facts.aliased,
+        stretch=_fading(earlier, facts.observations + data.total_weight),
+    )
+
+
+def _fading(model: Regression, observations: float) -> float:
+    """Skew falls about as fast as rows are added."""
+    return model.belief.stretch * min(1.0, model.facts.observations / observations)
 
 
 def with_new_levels(model: Regression, intake: Intake) -> tuple[Regression, Intake]:
     """Give each level that is new in `intake` a weight of its own, with the prior of the spare."""
-    schema, surprises, belief = model.schema, intake.surprises, model.belief
+    schema, surprises, belief = intake.schema, intake.surprises, model.belief
     if surprises:
         schema.refuse(surprises, model.bayesian)
         announce(replace(surprises, levels={}))
@@ -91,10 +114,25 @@ def with_new_levels(model: Regression, intake: Intake) -> tuple[Regression, Inta
         model,
         schema=schema,
         centre=model.centre[origins],
-        belief=Belief(evidence, prior),
+        belief=Belief(
+            evidence,
+            prior,
+            shift=None if belief.shift is None else belief.shift[:, origins] * ~fresh,
+        ),
         shared=shared,
     )
     return wider, replace(intake, schema=schema)
+
+
+def _starting_prior(intake: Intake, likelihood: Likelihood) -> Normal:
+    """What "auto" and "ard" mean with too few rows to learn from. Under a link that keeps the
+    target's units, the unit is the size of the first targets."""
+    scale = 1.0
+    if (target := intake.target) and not isinstance(likelihood, Binomial):
+        scale = likelihood.predictor_scale(
+            target.mean, target.mean**2 + target.scatter / target.weight
+        )
+    return Normal(precision=scale**-2, intercept_precision=0.1 * scale**-2)
 
 
 def begin(intake: Intake, likelihood: Likelihood, options: Options) -> Regression:
@@ -106,7 +144,7 @@ def begin(intake: Intake, likelihood: Likelihood, options: Options) -> Regressio
             "Give its value, or call `fit` first."
         )
     if not isinstance(prior, Normal):
-        prior = STARTING_PRIOR
+        prior = _starting_prior(intake, likelihood)
     elif not prior.intercept_precision:
         prior = replace(prior, intercept_precision=0.01)
     penalty, centre = prior.penalty(layout, outputs), np.zeros(layout.width)
@@ -127,7 +165,7 @@ def begin(intake: Intake, likelihood: Likelihood, options: Options) -> Regressio
         "laplace",
         prior.describe(),
         facts,
-        options.dispersion or 1.0,
+        options.dispersion or (null_dispersion(intake, likelihood) if intake.target else 1.0),
         shared,
     )
 
@@ -160,7 +198,10 @@ def update(
         data = _dataset(rows)
     wanted = "ep" if options.posterior == "ep" else "laplace"
     problem = following(before, intake, replace(options, posterior=wanted, errors=None), data)
-    fitted = fit(replace(problem, start=wider.belief.evidence.point), describe=False)
+    stretch = _fading(model, before.facts.observations + data.total_weight)
+    fitted = fit(
+        replace(problem, start=wider.belief.evidence.point, stretch=stretch), describe=False
+    )
     facts = Facts(
         model.facts.n_rows + intake.require_rows().n_rows,
         before.facts.observations + data.total_weight,
@@ -209,13 +250,15 @@ def _discounted(model: Regression, factor: float) -> Regression:
 def _settled(before: Regression, now: Regression, rows: Rows) -> Regression:
     """`before`, with `rows` added as their quadratic around the present weights."""
     data, known = _dataset(rows), before.belief.evidence * (before.dispersion / now.dispersion)
+    if isinstance(wide := known.curvature, LowRank) and now.belief.evidence.curvature:
+        known.curvature = wide.as_form(type(now.belief.evidence.curvature), data.profile.tail)
     assert known.curvature
     loss = Loss(data, now.likelihood, now.dispersion, now.facts.pearson is not None)
     expansion, pearson = loss.expand(
-        now.belief.mean, Gather(type(known.curvature), not now.likelihood.concave)
+        now.belief.evidence.point, Gather(type(known.curvature), not now.likelihood.concave)
     )
     pearson += (before.facts.pearson or 0) + 2 * now.dispersion * (
-        known.around(now.belief.mean).value - known.value
+        known.around(now.belief.evidence.point).value - known.value
     )
     facts = replace(
         before.facts,

@@ -44,6 +44,7 @@ class Problem:
     dispersion: Dispersion | None = None
     shared: Shared | None = None
     aliased: tuple[int, ...] = ()
+    stretch: float = 0.0  # carried on from an earlier posterior
 
     @property
     def data(self) -> Dataset:
@@ -128,11 +129,11 @@ def pose(intake: Intake, likelihood: Likelihood, options: Options) -> Problem:
     observations = target.n_rows if counts_rows(options, target, likelihood) else target.weight
     loss, dispersion = Loss(data, likelihood, options.dispersion or 1.0), None
     if options.dispersion is None:
-        first = _null_dispersion(intake, likelihood) * data.total_weight / observations
+        first = null_dispersion(intake, likelihood) * data.total_weight / observations
         # With about as many weights as rows, an exact fit is no evidence that there is no noise.
-        least = 1e-6 if options.bayesian and 2 * layout.width > observations else 1e-12
+        guess = first / 10 if options.bayesian and 2 * layout.width > observations else 0.0
         loss = Loss(data, likelihood, first, track_pearson=True)
-        dispersion = Dispersion(observations, first * least)
+        dispersion = Dispersion(observations, 1e-12 * first, guess=guess)
     plan = plan_for(data, likelihood, options, choose_form(data, likelihood, options, penalty))
     objective = Objective(loss, penalty)
     return Problem(
@@ -196,12 +197,12 @@ def _from_gaussian(prior: Gaussian, layout: Layout, outputs: int) -> Penalty:
     return Penalty(mean, np.where(matrix.diagonal() > 0, 0, np.inf), earlier)
 
 
-def _null_dispersion(intake: Intake, likelihood: Likelihood) -> float:
+def null_dispersion(intake: Intake, likelihood: Likelihood) -> float:
     target = intake.require_rows()
     variance = getattr(likelihood, "variance", None)
     if variance is None:
         return 1.0
-    spread = max(target.scatter / target.weight, 1e-6 * target.mean**2) or 1.0
+    spread = max(target.scatter / target.weight, 1e-13 * target.mean**2) or 1.0
     return float(spread / (variance(target.mean) or 1.0))
 
 

@@ -15,7 +15,7 @@ from oddsmith.errors import InputError
 from oddsmith.features.schema import Schema
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Softmax
 from oddsmith.models.data import refuse_columns
-from oddsmith.objectives.curvature import Factor
+from oddsmith.objectives.curvature import Covariance, Full
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,11 @@ class Regression:
             for other in [*shapes, getattr(belief.evidence.curvature, "shape", shape)]
         ):
             raise InputError("The weights do not match the model's terms.")
+        if isinstance(full := belief.evidence.curvature, Full):  # compiled code reads it unchecked
+            arrow = full.matrix
+            tails = (0, self.schema.layout.tail)
+            if len(arrow.tail) not in tails or arrow.split + len(arrow.tail) != len(arrow.columns):
+                raise InputError("The Hessian does not match the model's terms.")
 
     @functools.cached_property
     def views(self) -> dict[str, Any]:
@@ -95,7 +100,7 @@ class Regression:
         return self.kind not in ("estimate", "mode") and self.likelihood.unbounded
 
     @property
-    def factor(self) -> Factor | None:
+    def factor(self) -> Covariance | None:
         return None if self.kind == "mode" else self.belief.factor
 
     @property
@@ -213,7 +218,7 @@ class Regression:
             or facts.parameters is None
         ):
             return None
-        return facts.observations - facts.parameters
+        return None if self.kind == "mode" else facts.observations - facts.parameters
 
     def quantile(self, level: float) -> float:
         """How many standard deviations a central interval reaches on each side."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.objectives.curvature import Curvature, Factor
+from oddsmith.objectives.curvature import Covariance, Curvature
 from oddsmith.objectives.loss import Gather, Loss, Quadratic
 
 
@@ -39,7 +39,7 @@ class Penalty:
         gradient = self.pull * offset
         return evidence.value + float(np.vdot(offset, gradient)) / 2, evidence.gradient + gradient
 
-    def minimum(self, evidence: Quadratic, factor: Factor) -> Floats:
+    def minimum(self, evidence: Quadratic, factor: Covariance) -> Floats:
         """Where `evidence` plus the diagonal part is least. `factor` inverts their curvature."""
         if not (self.precision < np.inf).all():
             evidence = evidence.around(self.admit(evidence.point))
@@ -70,5 +70,5 @@ class Objective:
         evidence = self.penalty.with_earlier(expansion)
         return Evaluation(*self.penalty.added_to(evidence), evidence, pearson)
 
-    def factor(self, curvature: Curvature) -> Factor:
+    def factor(self, curvature: Curvature) -> Covariance:
         return curvature.factor(self.penalty.precision)

@@ -88,6 +88,14 @@ def minimise(
             point, history[-1], status, tuple(history), here, step, curvature, method.rate
         )
 
+    def arrived(gain: float) -> Result:
+        """The last step is taken on trust, unless it could leave the link's domain."""
+        point = here.point + step
+        if not (objective.loss.likelihood.unbounded or _is_finite(objective.evaluate(point))):
+            return result(Status.CONVERGED, here.point)
+        history.append(here.value - gain)
+        return result(Status.CONVERGED, point)
+
     while True:
         curvature = here.evidence.curvature or curvature
         try:
@@ -98,13 +106,7 @@ def minimise(
         if watch:
             watch(len(history), step, gain)
         if gain > -tolerance and method.settled(abs(gain), tolerance):
-            # The last step is taken on trust, unless it could leave the link's domain.
-            if not objective.loss.likelihood.unbounded and not _is_finite(
-                objective.evaluate(here.point + step)
-            ):
-                return result(Status.CONVERGED, here.point)
-            history.append(here.value - abs(gain))
-            return result(Status.CONVERGED, here.point + step)
+            return arrived(abs(gain))
         if len(history) > max_steps:
             return result(Status.STEP_LIMIT, here.point)
         length = 1.0
@@ -118,8 +120,8 @@ def minimise(
             history.append(here.value)
         elif method.recover():
             here = objective.evaluate(here.point, method.gather)
-        elif 0 < gain < 1e-6:  # rounding in the loss hides so small a gain
-            return result(Status.CONVERGED, here.point)
+        elif 0 < gain < 1e-6:  # rounding in the loss hides so small a gain, but not its gradient
+            return arrived(gain)
         else:
             return result(Status.NO_DESCENT, here.point)
 

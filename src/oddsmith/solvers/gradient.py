@@ -4,7 +4,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.objectives import Evaluation, Gather, Objective
-from oddsmith.objectives.curvature import Diagonal, Factor
+from oddsmith.objectives.curvature import Covariance, Diagonal
 from oddsmith.solvers.descent import Method
 
 
@@ -20,7 +20,7 @@ class GradientDescent(Method):
     def __init__(self, judge: Gather, tolerance: float) -> None:
         self.gather = Gather(Diagonal, expected=True)
         self._judge, self._tolerance = judge, tolerance
-        self._units: Factor | None = None
+        self._units: Covariance | None = None
         self._before: Evaluation | None = None
         self._steps, self._done = 0, False
 

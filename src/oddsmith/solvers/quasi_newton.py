@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.objectives import Evaluation, Gather, Objective
-from oddsmith.objectives.curvature import Factor
+from oddsmith.objectives.curvature import Covariance
 from oddsmith.solvers.descent import Method, Result
 
 
@@ -43,7 +43,7 @@ class QuasiNewton(Method):
             forms = [rung.gather.form for rung in ladder]
             self._rung = forms.index(type(after.curvature)) if type(after.curvature) in forms else 0
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
-        self._factor: Factor | None = None
+        self._factor: Covariance | None = None
         self._before: Evaluation | None = None
         self._by_level, self._far = by_level, 0.0
         self._gains: list[float] = []  # since the curvature was gathered
@@ -67,7 +67,7 @@ class QuasiNewton(Method):
             return np.full_like(here.point, np.nan)
         return -self._two_loop(here.gradient, self._factor)
 
-    def _two_loop(self, gradient: Floats, factor: Factor) -> Floats:
+    def _two_loop(self, gradient: Floats, factor: Covariance) -> Floats:
         vector, shares = gradient.copy(), []
         for step, turn, bend in reversed(self._pairs):
             shares.append(np.vdot(step, vector) / bend)

@@ -41,6 +41,8 @@ def read(path: str | os.PathLike[str], build: Callable[[Any], T]) -> T:
                 return build(_content(archive, os.fstat(file.fileno()).st_size, name))
         except ModelFileError:
             raise
+        except zipfile.BadZipFile as error:
+            raise ModelFileError(f"{name} is damaged, or is not an oddsmith model.") from error
         except Exception as error:
             cause = (
                 str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -60,15 +60,15 @@ class Curvature(ABC):
         """The same for a wider design, whose columns `index` are the present ones."""
 
     @abstractmethod
-    def factor(self, precision: Floats) -> "Factor":
+    def factor(self, precision: Floats) -> "Covariance":
         """Invert this plus diag(precision). An infinite precision holds that weight still."""
 
     def anonymous(self) -> Self:
-        """An equal curvature from which no training row can be read."""
+        """An equal curvature that holds sums over the rows, and not the rows."""
         return self
 
 
-class Factor(ABC):
+class Covariance(ABC):
     """A covariance S, which is usually the inverse of a curvature."""
 
     @abstractmethod

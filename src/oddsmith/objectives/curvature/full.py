@@ -14,8 +14,8 @@ from oddsmith.designs import Arrow, Design
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.objectives.curvature.base import (
+    Covariance,
     Curvature,
-    Factor,
     IndefiniteError,
     contrasts,
     less_average,
@@ -95,7 +95,7 @@ class Full(Curvature):
         return Cholesky(self, precision)
 
 
-class _Entrywise(Factor):
+class _Entrywise(Covariance):
     """A covariance whose entries are at hand, wherever ΦᵀRΦ has them."""
 
     outputs: int

@@ -10,8 +10,8 @@ from oddsmith.designs import Design
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.objectives.curvature.base import (
+    Covariance,
     Curvature,
-    Factor,
     IndefiniteError,
     contrasts,
     less_average,
@@ -85,7 +85,7 @@ class Kronecker(Curvature):
         return Eigenbases(self, precision)
 
 
-class Eigenbases(Factor):
+class Eigenbases(Covariance):
     """S = (U ⊗ V) diag(spread) (U ⊗ V)ᵀ, where V makes features and prior diagonal together."""
 
     def __init__(self, curvature: Kronecker, precision: Floats) -> None:

@@ -10,16 +10,17 @@ import numpy as np
 from scipy import linalg
 
 from oddsmith.arrays import Array, Floats, Integers, namespace, to_host
-from oddsmith.designs import Design
+from oddsmith.designs import Arrow, Design
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.objectives.curvature.base import (
+    Covariance,
     Curvature,
-    Factor,
     IndefiniteError,
     less_average,
     scattered,
 )
+from oddsmith.objectives.curvature.full import Full
 
 
 @dataclass
@@ -102,8 +103,17 @@ class LowRank(Curvature):
         return LowRank(scattered(self.root, index, width))
 
     def anonymous(self) -> "LowRank":
-        """The triangular root depends on ZᵀZ alone, and never has more rows than columns."""
-        return LowRank(np.asarray(np.linalg.qr(self.root, mode="r")))
+        """The principal axes depend on ZᵀZ alone, and are never more than the columns."""
+        root: Floats = self.root
+        if len(root) > root.shape[1]:
+            root = np.asarray(np.linalg.qr(root, mode="r"))
+        return LowRank(np.linalg.eigh(root @ root.T)[1].T @ root)
+
+    def as_form(self, form: type[Curvature], tail: int) -> Curvature:
+        """For when more rows have made the rank high."""
+        if form is Diagonal:
+            return Diagonal((self.root[:, 0] @ self.root)[None], (self.root**2).sum(axis=0)[None])
+        return Full(Arrow.of(self.root.T @ self.root, tail)) if form is Full else self
 
     def factor(self, precision: Floats) -> "Centred":
         ones = self.root[:, 0]
@@ -126,7 +136,7 @@ def _variance_less_mean(variances: Array) -> Array:
     return variances * (1 - 2 / count) + namespace(variances).sum(variances, axis=0) / count**2
 
 
-class Centred(Factor):
+class Centred(Covariance):
     """The predictor at the row `means` has precision `level`, independently of the slopes.
 
     The slopes have precision diag(diagonal) + rootᵀroot, inverted by Woodbury's identity.
