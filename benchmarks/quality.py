@@ -139,6 +139,22 @@ def coverage(run, trials=300):
     yield run.row(["Pure noise", "A fit's mean width over maximum likelihood's"], widths)
 
 
+def softmax_error(run, draws=20_000):
+    def cells(X, y):
+        train = np.arange(len(y)) % 3 > 0
+        model, new = logistic().fit(X[train], y[train]), X[~train][:100]
+        sampled = model.sample_predictions(new, draws, random_state=run.seed)
+        errors = abs(model.predict_proba(new) - sampled.mean(0)).max(axis=1)
+        ends = abs(
+            np.array(model.predict_interval(new, 0.9)) - np.quantile(sampled, [0.05, 0.95], 0)
+        )
+        return [f"{e:.3f}" for e in (errors.mean(), errors.max(), ends.max(axis=(0, 2)).mean())]
+
+    for name in ["carData BEPS", "scikit-learn wine", "scikit-learn digits"]:
+        X, y = real_table(name)
+        yield run.row([name, str(y.max() + 1)], partial(cells, X, y))
+
+
 def leave_one_out(run):
     def cells(X, y):
         rows = np.arange(len(y))
@@ -217,6 +233,12 @@ TABLES = [
         "Default settings, on 300 simulated tables of 500 rows and 50 standard normal columns.",
         ["Truth", "Measure", "Result"],
         {"coverage": coverage},
+    ),
+    Table(
+        "Softmax against sampling",
+        "Each held-out row's largest error over the classes, against 20,000 draws of the weights.",
+        ["Table", "Classes", "Probability, mean", "Probability, worst", "90% interval, mean"],
+        {"softmax_error": softmax_error},
     ),
     Table(
         "Leave-one-out log loss",
