@@ -86,3 +86,23 @@ def test_the_users_array_is_not_copied():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < features.nbytes / 3
+
+
+@pytest.mark.parametrize("shape", [(400, 3000), (2500, 1500)])
+@pytest.mark.parametrize("kind", ["alike", "one large", "correlated"])
+def test_a_diagonal_preconditioner_does_not_stop_early(shape, kind):
+    X, y = problem("plain", *shape)
+    X = {
+        "alike": X,
+        "one large": X * np.append(1e4, np.full(shape[1] - 1, 0.03)),
+        "correlated": 0.05 * X + 100 * X[:, :1],
+    }[kind]
+    fast, exact = (
+        od.LogisticRegression(od.Normal(), posterior="mode", **o).fit(X, y)
+        for o in ({}, {"solver": "newton", "tol": 1e-7})
+    )
+    values = [
+        -m.predict_log_proba(X)[np.arange(len(y)), y * 1].sum() + (m.coef_**2).sum() / 2
+        for m in (fast, exact)
+    ]
+    assert values[0] - values[1] < 1e-3

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, Selection, namespace, take, total
+from oddsmith.arrays import Array, Floats, Selection, beside, namespace, take, total
 from oddsmith.likelihoods.quadrature import hermite
 
 
@@ -44,8 +44,12 @@ class RowCurvature:
 
     def matrices(self) -> Array:
         """All of it, with shape (outputs, outputs, rows)."""
-        xp, outputs = namespace(self.diagonal), range(self.diagonal.shape[0])
-        return xp.stack([xp.stack([self.entry(k, j) for j in outputs]) for k in outputs])
+        outputs = self.diagonal.shape[0]
+        if outputs == 1:
+            return self.diagonal[None, ...]
+        outer = sum((c * v)[:, None, :] * v for c, v in self.couplings)
+        same = beside(np.eye(outputs, dtype=bool)[:, :, None], self.diagonal)
+        return namespace(outer).where(same, self.diagonal, outer)
 
 
 class Terms(NamedTuple):

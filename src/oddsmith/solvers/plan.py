@@ -57,7 +57,7 @@ class Plan:
         if form is Diagonal:
             return 1.0
         if form is LowRank:
-            work = self.n_rows * width * (3 + self.n_rows / 35)
+            work = self.n_rows * width * (10 + self.n_rows / 12)
         elif form is Kronecker:
             work = (
                 gram

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.objectives import Evaluation, Gather, Objective
-from oddsmith.objectives.curvature import Covariance
+from oddsmith.objectives.curvature import Covariance, Diagonal, LowRank
 from oddsmith.solvers.descent import Method, Result
 
 
@@ -45,6 +45,7 @@ class QuasiNewton(Method):
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
         self._factor: Covariance | None = None
         self._before: Evaluation | None = None
+        self._crude, self._gathered_at, self._hidden = False, 0.0, 0.0
         self._by_level, self._far = by_level, 0.0
         self._gains: list[float] = []  # since the curvature was gathered
 
@@ -62,10 +63,28 @@ class QuasiNewton(Method):
             self._gains.clear()
             if curvature.exact:
                 self._pairs.clear()
+            self._crude, self._gathered_at = isinstance(curvature, Diagonal), here.value
+            if isinstance(curvature, Diagonal) and self._ladder[-1].gather.form is LowRank:
+                curvature = curvature.evened()
             self._factor = objective.factor(curvature)
         if self._factor is None:
             return np.full_like(here.point, np.nan)
+        # As classes part, the objective and its curvature vanish together, and an old one misleads.
+        stale = 0 < here.value < self._gathered_at / 2
+        self._hidden = self._most_left(objective, here) if self._crude or stale else 0.0
         return -self._two_loop(here.gradient, self._factor)
+
+    def _most_left(self, objective: Objective, here: Evaluation) -> float:
+        """A poor curvature can hide part of the gap, but the prior's alone bounds it.
+
+        The bound is near the truth only in directions of which the rows say nothing. Those are
+        the rule with more columns than rows. Otherwise a thirtieth of it is caution enough.
+        """
+        precision, best = objective.penalty.precision[1:], self._ladder[-1].gather.form
+        if best.exact and not precision.all():
+            return math.inf
+        bound = (here.gradient[:, 1:] ** 2 / np.where(precision > 0, precision, np.inf)).sum() / 2
+        return float(bound) / (1 if best is LowRank else 30)
 
     def _two_loop(self, gradient: Floats, factor: Covariance) -> Floats:
         vector, shares = gradient.copy(), []
@@ -84,13 +103,16 @@ class QuasiNewton(Method):
         """Gains shrink geometrically, so what is left after this step is the series' tail."""
         self._gains.append(gain)
         self.rate = rate = self._rate()
-        if gain * min(3 * rate / (1 - rate), 100) <= tolerance and gain <= 30 * tolerance:
+        left = max(
+            gain * min((8 if self._crude else 3) * rate / (1 - rate), 100), gain / 30, self._hidden
+        )
+        if left <= tolerance:
             return True
         following = self._ladder[min(self._rung + 1, len(self._ladder) - 1)]
         wait = max(
             2, following.cost / 2, 0 if following.gather.form.exact else 2 ** (self._rung + 1)
         )
-        steps_left = math.log(tolerance / gain) / math.log(rate) if rate > 0 else 0
+        steps_left = math.log(max(gain, left) / tolerance) / -math.log(max(rate, 1e-9))
         # Far from the optimum the curvature is still changing, so a cheap one always pays.
         eager = following.cost < 1.5 and following.gather.form.exact and gain > self._far
         if eager or (len(self._gains) >= wait and steps_left > following.cost + 3):

@@ -64,6 +64,14 @@ class Diagonal(Curvature):
     def widened(self, index: Integers, width: int, tail: int) -> "Diagonal":
         return Diagonal(scattered(self.sums, index, width), scattered(self.squares, index, width))
 
+    def evened(self) -> "Diagonal":
+        """With one scatter for all columns, if theirs are near. Where columns outnumber rows, a
+        solver that treats them alike stays in the rows' span, and one that scales them leaves it."""
+        scatter = self.scatter[:, 1:]
+        if scatter.max() > 5 * np.median(scatter):
+            return self
+        return Diagonal(self.sums, self.sums * self.means + scatter.mean(axis=1, keepdims=True))
+
     def factor(self, precision: Floats) -> "Centred":
         level = self.sums[:, :1] + precision[0]
         scatter = self.scatter + self.sums * (self.means - self.sums / level)
