@@ -67,7 +67,8 @@ class _Rounds:
         return self.tolerance < 1e-6
 
     def run(self, objective: Objective, start: Floats) -> Mode:
-        plan, rough = self.plan, max(self.tolerance, 1e-3 if self.thorough else start.size / 100)
+        plan = self.plan
+        rough = max(self.tolerance, 1e-3 if self.thorough else start.size / 100 + plan.n_rows / 1e6)
         widens = (
             isinstance(self.prior, HeavyTailed) and plan.outputs > 1 and needs_stretch(objective)
         )

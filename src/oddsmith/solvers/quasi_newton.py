@@ -69,22 +69,24 @@ class QuasiNewton(Method):
             self._factor = objective.factor(curvature)
         if self._factor is None:
             return np.full_like(here.point, np.nan)
-        # As classes part, the objective and its curvature vanish together, and an old one misleads.
-        stale = 0 < here.value < self._gathered_at / 2
-        self._hidden = self._most_left(objective, here) if self._crude or stale else 0.0
+        self._hidden = self._most_left(objective, here)
         return -self._two_loop(here.gradient, self._factor)
 
     def _most_left(self, objective: Objective, here: Evaluation) -> float:
         """A poor curvature can hide part of the gap, but the prior's alone bounds it.
 
         The bound is near the truth only in directions of which the rows say nothing. Those are
-        the rule with more columns than rows. Otherwise a thirtieth of it is caution enough.
+        the rule with more columns than rows, and common as classes part and curvature vanishes.
         """
+        stale = 0 < here.value < self._gathered_at / 2
+        if not (self._crude or stale):
+            return 0.0
         precision, best = objective.penalty.precision[1:], self._ladder[-1].gather.form
         if best.exact and not precision.all():
             return math.inf
         bound = (here.gradient[:, 1:] ** 2 / np.where(precision > 0, precision, np.inf)).sum() / 2
-        return float(bound) / (1 if best is LowRank else 30)
+        parted = stale and here.value < 0.02 * objective.loss.data.total_weight
+        return float(bound) / (1 if best is LowRank or parted else 30)
 
     def _two_loop(self, gradient: Floats, factor: Covariance) -> Floats:
         vector, shares = gradient.copy(), []

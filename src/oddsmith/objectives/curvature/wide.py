@@ -65,8 +65,10 @@ class Diagonal(Curvature):
         return Diagonal(scattered(self.sums, index, width), scattered(self.squares, index, width))
 
     def evened(self) -> "Diagonal":
-        """With one scatter for all columns, if theirs are near. Where columns outnumber rows, a
-        solver that treats them alike stays in the rows' span, and one that scales them leaves it."""
+        """With one scatter for all columns, if theirs are near.
+
+        Where columns outnumber rows, a solver that treats them alike stays in the rows' span.
+        """
         scatter = self.scatter[:, 1:]
         if scatter.max() > 5 * np.median(scatter):
             return self
