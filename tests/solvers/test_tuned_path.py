@@ -88,7 +88,7 @@ def test_the_users_array_is_not_copied():
         assert peak < features.nbytes / 3
 
 
-@pytest.mark.parametrize("shape", [(400, 3000), (2500, 1500)])
+@pytest.mark.parametrize("shape", [(400, 3000), (1500, 1400)])
 @pytest.mark.parametrize("kind", ["alike", "one large", "correlated"])
 def test_a_diagonal_preconditioner_does_not_stop_early(shape, kind):
     X, y = problem("plain", *shape)

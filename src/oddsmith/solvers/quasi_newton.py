@@ -85,7 +85,7 @@ class QuasiNewton(Method):
         if best.exact and not precision.all():
             return math.inf
         bound = (here.gradient[:, 1:] ** 2 / np.where(precision > 0, precision, np.inf)).sum() / 2
-        parted = stale and here.value < 0.02 * objective.loss.data.total_weight
+        parted = 0 < here.value < 0.02 * objective.loss.data.total_weight
         return float(bound) / (1 if best is LowRank or parted else 30)
 
     def _two_loop(self, gradient: Floats, factor: Covariance) -> Floats:
