@@ -78,14 +78,17 @@ class QuasiNewton(Method):
         The bound is near the truth only in directions of which the rows say nothing. Those are
         the rule with more columns than rows, and common as classes part and curvature vanishes.
         """
-        stale = 0 < here.value < self._gathered_at / 2
-        if not (self._crude or stale):
-            return 0.0
-        precision, best = objective.penalty.precision[1:], self._ladder[-1].gather.form
+        data, precision = objective.loss.data, objective.penalty.precision[1:]
+        best, poor = (
+            self._ladder[-1].gather.form,
+            self._crude or 0 < here.value < self._gathered_at / 2,
+        )
+        parted = 0 < here.value < 0.02 * data.total_weight
         if best.exact and not precision.all():
-            return math.inf
+            return math.inf if poor else 0.0
+        if not (poor or best is LowRank or (parted and data.n_rows < 10 * len(precision))):
+            return 0.0
         bound = (here.gradient[:, 1:] ** 2 / np.where(precision > 0, precision, np.inf)).sum() / 2
-        parted = 0 < here.value < 0.02 * objective.loss.data.total_weight
         return float(bound) / (1 if best is LowRank or parted else 30)
 
     def _two_loop(self, gradient: Floats, factor: Covariance) -> Floats:
