@@ -97,7 +97,7 @@ class Table:
         lines.append("")
         for number, row in enumerate(cells):
             if cell_len(row[longest]) > widths[longest]:  # a long name takes a line of its own
-                lines.append("  ".join(row[: longest + 1]))
+                lines.append("  ".join(map(str.ljust, row[: longest + 1], widths)))
                 row[: longest + 1] = [""] * (longest + 1)
             pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
             padded = (c + p if text else p + c for c, p, text in zip(row, pads, left, strict=True))
