@@ -191,3 +191,10 @@ def test_evidence_prefers_a_real_effect_when_amounts_have_a_heavy_tail():
     assert 0 < fits[1].log_evidence_ - fits[0].log_evidence_ < 100
     peer = od.GLM("gamma", "log", prior=None, formula="y ~ a + b").fit(data)
     assert_allclose(fits[1].log_likelihood_, peer.log_likelihood_, atol=3)
+
+
+def test_fishers_criterion_and_given_priors():
+    model = od.FisherDiscriminant(shrinkage=0, priors=[1, 3]).fit(column(0, 2, 4, 6), [0, 0, 1, 1])
+    assert_allclose(model.criterion_, (5 - 1) ** 2 / (2 + 2))  # PRML 4.25
+    assert_allclose(model.priors_, [0.25, 0.75])
+    assert_allclose(model.predict_proba(column(3)), [[0.25, 0.75]])

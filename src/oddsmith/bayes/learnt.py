@@ -17,6 +17,7 @@ DEGREES_OF_FREEDOM = 3
 MANY_LEVELS = 8
 INTERCEPT_SCALE = 10.0
 FIRST_SCALE = 0.5
+_PRUNED = 40.0  # the log-precision that stands for infinity
 
 
 class LearntPrior(ABC):
@@ -55,11 +56,10 @@ class LearntPrior(ABC):
         units = self.units[self.learnt]
         return squares.sum(axis=0)[self.learnt] * units, variances.sum(axis=0)[self.learnt] * units
 
-    def tune(self, evidence: Quadratic, tolerance: float, max_steps: int = 100) -> None:
+    def tune(self, evidence: Quadratic, tolerance: float) -> None:
         """Iterate to the fixed point, or until a step is a twentieth of the first."""
         mixer, first = Anderson(), 0.0
-        if evidence.curvature and not evidence.curvature.exact:
-            max_steps = 2
+        max_steps = 2 if evidence.curvature and not evidence.curvature.exact else 100
         for _ in range(max_steps if len(self.learnt) else 0):
             image = self.update(*self.moments(evidence))
             change = np.abs(image - self.state).max()
@@ -157,11 +157,8 @@ class Relevance(LearntPrior):
         leaving = ~(determined > 1e-3) & ~(renewed < self.state)
         return np.where(leaving | ~(renewed < _PRUNED), _PRUNED, renewed)
 
-    def tune(self, evidence: Quadratic, tolerance: float, max_steps: int = 500) -> None:
-        for _ in range(max_steps if len(self.learnt) else 0):
+    def tune(self, evidence: Quadratic, tolerance: float) -> None:
+        for _ in range(500 if len(self.learnt) else 0):
             before, self.state = self.state, self.update(*self.moments(evidence))
             if np.abs(self.state - before).max() < min(tolerance, 1e-3):
                 break
-
-
-_PRUNED = 40.0

@@ -1,7 +1,8 @@
 """The regressions' summaries, tests and diagnostics. A model keeps no rows, so these take them."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oddsmith.analysis import contrasts, diagnostics, effects, refits
@@ -11,7 +12,6 @@ from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array
 from oddsmith.estimators.regression import BaseRegression
 from oddsmith.features.intake import Intake, take_more
-from oddsmith.features.supply import Supply
 from oddsmith.models.options import choose
 
 
@@ -19,11 +19,13 @@ class InspectedRegression(BaseRegression):
     """Wherever rows are taken, `y`, `sample_weight`, `offset` and `exposure` are as in `fit`,
     and any that was a column's name then is read from that column again."""
 
+    @contextlib.contextmanager
     def _rows(
-        self, supply: Supply, y: Any, sample_weight: Any, offset: Any, exposure: Any
-    ) -> Intake:
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, exposure: Any
+    ) -> Iterator[Intake]:
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-        return take_more(self.model_.schema, supply, roles)
+        with self._reading(X) as supply:
+            yield take_more(self.model_.schema, supply, roles)
 
     def summary(self, level: float = 0.95, ratios: bool = False, reference: Any = None) -> Table:
         """The coefficients with their intervals, under a head that describes the fit.
@@ -60,10 +62,8 @@ class InspectedRegression(BaseRegression):
         exposure: Any = None,
     ) -> Table:
         """Refit the training rows without each such term, as R's `drop1` does."""
-        with self._reading(X) as supply:
-            return refits.term_tests(
-                self.posterior_, self._rows(supply, y, sample_weight, offset, exposure)
-            )
+        with self._rows(X, y, sample_weight, offset, exposure) as intake:
+            return refits.term_tests(self.posterior_, intake)
 
     def profile_intervals(
         self,
@@ -77,8 +77,7 @@ class InspectedRegression(BaseRegression):
         ratios: bool = False,
     ) -> Table:
         """Profile-likelihood intervals from the training rows, penalised under Firth's prior."""
-        with self._reading(X) as supply:
-            intake = self._rows(supply, y, sample_weight, offset, exposure)
+        with self._rows(X, y, sample_weight, offset, exposure) as intake:
             return refits.profile_intervals(self.posterior_, intake, level, names, ratios)
 
     def marginal_effects(
@@ -108,7 +107,7 @@ class InspectedRegression(BaseRegression):
         offset: Any = None,
         exposure: Any = None,
     ) -> Array:
-        """ "deviance", "pearson" or "response" residuals, one for each row."""
+        """Deviance, Pearson or response residuals, one for each row."""
         choose("kind of residual", kind, ("deviance", "pearson", "response"))
         block = functools.partial(diagnostics.residuals, self.model_, kind=kind)
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
@@ -123,10 +122,8 @@ class InspectedRegression(BaseRegression):
         exposure: Any = None,
     ) -> Table:
         """The `leverage` and `cooks_distance` of each training row that was used."""
-        with self._reading(X) as supply:
-            loss = refits.training_loss(
-                self.model_, self._rows(supply, y, sample_weight, offset, exposure)
-            )
+        with self._rows(X, y, sample_weight, offset, exposure) as intake:
+            loss = refits.training_loss(self.model_, intake)
             return Table("Influence", diagnostics.influence(self.model_, loss))
 
     def leave_one_out(
@@ -138,8 +135,6 @@ class InspectedRegression(BaseRegression):
         exposure: Any = None,
     ) -> LeaveOneOut:
         """Each used training row's prediction by the model without it, with no refitting."""
-        with self._reading(X) as supply:
-            loss = refits.training_loss(
-                self.model_, self._rows(supply, y, sample_weight, offset, exposure)
-            )
+        with self._rows(X, y, sample_weight, offset, exposure) as intake:
+            loss = refits.training_loss(self.model_, intake)
             return diagnostics.leave_one_out(self.model_, loss)

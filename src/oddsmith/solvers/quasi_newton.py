@@ -34,7 +34,7 @@ class QuasiNewton(Method):
     ) -> None:
         """`after` is the result for a similar objective, whose curvature serves again.
 
-        With `by_level`, each weight has its own few rows, and so is far sooner than the whole is.
+        With `by_level`, each weight has its own few rows, so a small total gain can be a long way.
         """
         self._ladder, self._rung = ladder, 0
         self.gather = ladder[0].gather
@@ -113,7 +113,7 @@ class QuasiNewton(Method):
         )
         if left <= tolerance:
             return True
-        following = self._ladder[min(self._rung + 1, len(self._ladder) - 1)]
+        following = self._following()
         wait = max(
             2, following.cost / 2, 0 if following.gather.form.exact else 2 ** (self._rung + 1)
         )
@@ -133,9 +133,12 @@ class QuasiNewton(Method):
             0.98, max(gains[-1] / gains[-2], (gains[-1] / gains[0]) ** (1 / (len(gains) - 1)))
         )
 
+    def _following(self) -> Rung:
+        return self._ladder[min(self._rung + 1, len(self._ladder) - 1)]
+
     def _climb(self) -> None:
+        self.gather = self._following().gather
         self._rung += 1
-        self.gather = self._ladder[min(self._rung, len(self._ladder) - 1)].gather
 
     def recover(self) -> bool:
         tried_all = (
