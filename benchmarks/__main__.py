@@ -7,15 +7,17 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from . import headline, models, quality, scale, shapes
+from . import gpu, grid, headline, models, quality, scale, shapes
 from .harness import Run
 
 SUITES = {
     "headline": headline.TABLES,
     "models": models.TABLES,
     "shapes": shapes.TABLES,
+    "grid": grid.TABLES,
     "scale": scale.TABLES,
     "quality": quality.TABLES,
+    "gpu": gpu.TABLES,
 }
 PACKAGES = (
     "oddsmith numpy scipy numba scikit-learn scikit-learn-intelex glum statsmodels firthmodels "
@@ -51,7 +53,7 @@ def arguments():
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("names", nargs="*", default=["headline"], help="suites, cases or 'all' (default: headline)")
+    add("names", nargs="*", default=["headline"], help="suites or cases; 'all' leaves out gpu")
     add("--seed", type=int, default=0)
     add("--rows", type=float, default=1.0, help="multiplies the rows of the timed problems")
     add("--repeat", type=int, default=3, help="timed calls after the warm-up; the best counts")
@@ -91,7 +93,8 @@ def main():
         print("\nThe peers' figures are from an earlier run.")
     for suite, tables in SUITES.items():
         for table in tables:
-            if cases := [case for case in table.cases if names & {case, suite, "all"}]:
+            groups = {suite} if suite == "gpu" else {suite, "all"}
+            if cases := [case for case in table.cases if names & {case, *groups}]:
                 show(table, cases, run)
 
 

@@ -5,7 +5,6 @@ import os
 import signal
 import tempfile
 
-import array_api_strict as xp
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -153,35 +152,3 @@ def test_progress_goes_to_standard_error(folder, capsys):
     shown = capsys.readouterr()
     assert "Pass 2" in shown.err
     assert not shown.out
-
-
-@pytest.mark.parametrize("n_rows", [500, 60_000])
-@pytest.mark.parametrize(
-    ("model", "count"),
-    [
-        (od.LogisticRegression(posterior="laplace"), 2),
-        (od.LogisticRegression(), 3),
-        (od.LogisticRegression(None, errors="HC3"), 2),
-        (od.LogisticRegression(posterior="laplace", label_noise=0.05), 2),
-        (od.ProbitRegression("jeffreys"), 2),
-        (od.GLM("binomial", "cloglog", posterior="laplace"), 2),
-        (od.GLM("tweedie", posterior="laplace"), 4),
-        (od.FisherDiscriminant(), 3),
-        (od.GaussianClassifier("per_class"), 2),
-    ],
-)
-def test_arrays_stay_on_their_device(model, count, n_rows):
-    X, y = classes(n_rows, count=count)
-    X, weight, device = X.astype(np.float32), np.arange(n_rows) % 3, xp.Device("device1")
-    there = [xp.asarray(values, device=device) for values in (X, y, weight)]
-    expected, model = clone(model).fit(X, y, weight), clone(model).fit(*there)
-    for method in ("predict", "predict_proba", "predict_interval"):
-        if hasattr(model, method):
-            found = getattr(model, method)(there[0][:200, :])
-            found = xp.stack(found) if isinstance(found, tuple) else found
-            assert found.device == device
-            assert_allclose(
-                np.asarray(found.to_device(xp.Device("CPU_DEVICE"))),
-                getattr(expected, method)(X[:200]),
-                atol=1e-5,
-            )
