@@ -103,6 +103,12 @@ def test_windows_encoding_is_read_with_a_notice(read):
         assert read("\n".join(["город", *cities]).encode("cp1251")) == {"город": cities}
 
 
+@pytest.mark.parametrize("words", [["ok😀", "no"], ["€a", "£b"], ["𠮷野家", "龘靐"]])
+def test_utf8_with_unusual_letters_is_not_taken_for_a_code_page(read, words):
+    lines = [f"{row / 7:.4f},{words[row % 2]}" for row in range(200)]
+    assert read("\n".join(["x,word", *lines]))["word"] == words * 100
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_encoding_sample_ends_between_characters(read, monkeypatch, encoding):
     monkeypatch.setattr(delimited, "ENCODING_SAMPLE_BYTES", 256)

@@ -23,7 +23,7 @@ MAX_SWEEPS = 200
 
 def propagate(objective: Objective, laplace: Belief, tolerance: float = 3e-3) -> Belief | None:
     """Start from Laplace's approximation, and stop when the mean moves by less than `tolerance`
-    standard deviations. `None` if the sites never settle."""
+    standard deviations, and the spread has had time to follow. `None` if the sites never settle."""
     for floor in (-np.inf, 0.0)[objective.loss.likelihood.concave :]:
         try:  # sites of negative precision are the more accurate, but can be unstable
             if belief := _Sites(objective, laplace, floor).settle(tolerance):
@@ -51,7 +51,7 @@ def smoothed(loss: Loss, mean: Floats, variance: Floats, y: Floats, near: tuple[
         scale = 1 / loss.dispersion
         return Terms(value * scale, slope * scale, lambda: curvature() * scale)
 
-    return integrate(terms, mean, variance, near)
+    return integrate(terms, mean, variance, near, loss.likelihood.predictor_scale(0.5, 1.0))
 
 
 def matched_site(
@@ -84,6 +84,7 @@ class _Sites:
         assert self.laplace.factor
         penalty, mean, factor = self.objective.penalty, self.laplace.mean, self.laplace.factor
         damping, before, last_step = 1.0, np.inf, np.zeros_like(mean)
+        volume = factor.log_determinant()
         for sweep in range(MAX_SWEEPS):
             evidence = penalty.with_earlier(self._sweep(mean, factor, damping, first=sweep == 0))
             assert evidence.curvature
@@ -94,7 +95,8 @@ class _Sites:
             mean, moved = mean + step, np.sqrt(2 * abs(gain)) / damping
             if not np.isfinite(moved):
                 return None
-            if moved < tolerance and sweep >= 2:
+            volume, earlier = factor.log_determinant(), volume
+            if moved < tolerance and (sweep >= 2 or abs(volume - earlier) < tolerance):
                 return Belief.at(mean, value - gain, evidence, penalty)
             # Sites that share a weight all push it at once, and can overshoot together.
             if np.vdot(gradient, last_step) > 0 and moved > 0.5 * before:

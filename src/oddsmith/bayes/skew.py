@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from oddsmith.arrays import Array, Floats, beside, namespace, to_host
+from oddsmith.arrays import Floats, beside, to_host
 from oddsmith.bayes.belief import Belief
 from oddsmith.designs import Rows
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Softmax
 from oddsmith.objectives import Dataset, Loss, Objective
 from oddsmith.objectives.curvature import Covariance
-from oddsmith.objectives.curvature.base import less_average
+from oddsmith.objectives.curvature.base import leaders, less_average
 
 
 def skewness(loss: Loss, laplace: Belief) -> float:
@@ -38,13 +38,6 @@ def skewness(loss: Loss, laplace: Belief) -> float:
     return float(np.sqrt(np.max(shift**2 / variances, where=variances > 0, initial=0)))
 
 
-def leaders(a: Array) -> Array:
-    """For several outputs, weights that pick each row's largest. Ties share."""
-    xp = namespace(a)
-    leads = xp.astype(a == xp.max(a, axis=0), xp.float64)
-    return leads / xp.sum(leads, axis=0)
-
-
 def needs_stretch(objective: Objective) -> bool:
     """Whether this is a classifier with few enough rows a weight for skew to matter."""
     likelihood, data = objective.loss.likelihood, objective.loss.data
@@ -65,7 +58,7 @@ def without_each_row(
     slope, count = to_host(slope) * share, len(mode)
     if not hasattr(factor, "covariances"):  # an averaged curvature owes little to any one row
         a = to_host(a) + to_host(factor.latent(rows.design)) * slope * count / (count - 1)
-        return a, to_host(factor.latent(rows.design, beside(leaders(a), rows.target)))
+        return a, to_host(factor.behind_leader(rows.design, beside(a, rows.target)))
     spread, site = (
         to_host(factor.covariances(rows.design)).T,
         (to_host(curvature().matrices()) * share).T,
@@ -131,7 +124,7 @@ def stretch(objective: Objective, mode: Floats, ray: Floats, factor: Covariance)
 
     def block(rows: Rows) -> tuple[Floats, ...]:
         a, along = rows.predictor(mode), rows.design.apply(ray)
-        variance = factor.latent(rows.design, leaders(a) if several else None)
+        variance = factor.behind_leader(rows.design, a)
         return tuple(to_host(values) for values in (a, variance, along, rows.weighted(along)))
 
     def find(sample: Dataset) -> float:

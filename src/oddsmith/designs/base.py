@@ -58,8 +58,8 @@ class Design(ABC):
         """ΦᵀRΦ for R = diag(weight) ≥ 0. `single` allows float32 products within the block."""
 
     @abstractmethod
-    def quadratic(self, inner: Arrow, single: bool = False) -> Array:
-        """diag(ΦSΦᵀ)."""
+    def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Array:
+        """diag(ΦSΦᵀ) for each S, one to a row."""
 
     @abstractmethod
     def matrix(self) -> Array:
@@ -118,19 +118,23 @@ class Explicit(Design):
         return Arrow.of(to_host(scaled @ scaled.T), self.tail)
 
     def signed_gram(self, weight: Array, single: bool = False) -> Arrow:
-        if (
-            len(self) * self.values.shape[1] ** 2 > 2**19
-        ):  # only then does the symmetric product repay its tests
+        # Only in a large block does the symmetric product repay the test of the signs.
+        if len(self) * self.values.shape[1] ** 2 > 2**19:
             return super().signed_gram(weight, single)
         return Arrow.of(to_host((self.values.T * weight) @ self.values), self.tail)
 
-    def quadratic(self, inner: Arrow, single: bool = False) -> Array:
-        xp, split = namespace(self.values), inner.split
-        head, tail = self.values[:, :split], self.values[:, split:]
-        product = head @ beside(inner.head, head)
-        if not len(inner.tail):
-            return xp.sum(product * head, axis=1)
-        return xp.sum((product + 2 * tail @ inner.cross) * head, axis=1) + tail**2 @ inner.tail
+    def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Array:
+        xp, split = namespace(self.values), inners[0].split
+        head, tail = self.values[:, :split].T, self.values[:, split:].T
+
+        def quadratic(inner: Arrow) -> Array:
+            product = beside(inner.head, head) @ head
+            if not len(inner.tail):
+                return xp.sum(product * head, axis=0, keepdims=True)
+            product += 2 * inner.cross.T @ tail
+            return xp.sum(product * head, axis=0, keepdims=True) + inner.tail @ tail**2
+
+        return xp.concat(list(map(quadratic, inners)))
 
     def matrix(self) -> Array:
         return self.values

@@ -107,8 +107,10 @@ class Dense(Design):
         values = _block(self.values, slice(None))
         if not isinstance(values, np.ndarray):
             xp = namespace(values)
-            centred = xp.astype(values, xp.float64) - beside(self.centre, values)
-            return xp.concat([xp.ones_like(centred[:, :1]), centred], axis=1)
+            if not xp.isdtype(values.dtype, "real floating"):
+                values = xp.astype(values, xp.float64)
+            padded = xp.concat([xp.ones_like(values[:, :1]), values], axis=1)
+            return padded - beside(np.append(0, self.centre), values)
         transposed = np.empty((1 + values.shape[1], len(values)))
         transposed[0] = 1
         np.subtract(values.T, self.centre[:, None], out=transposed[1:])
@@ -129,20 +131,21 @@ class Dense(Design):
         scaled, units = self._scaled(np.sqrt(weight), single)
         return Arrow.of((scaled.T @ scaled) * np.outer(units, units))
 
-    def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
+    def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Floats:
         """Only a triangle of S is needed, so panels of it save nearly half of the product."""
         scaled, units = self._scaled(np.ones(len(self)), single)
-        width = len(units)
-        matrix = inner.columns[:width, :width] * np.outer(units, units)
-        size = np.abs(matrix).max() or 1.0
-        lower = ((2 * np.tril(matrix, -1) + np.diag(matrix.diagonal())) / size).astype(scaled.dtype)
-        result, panel = np.zeros(len(self)), max(32, width // 8)
-        for start in range(0, width, panel):
-            stop = start + panel
-            result += np.einsum(
-                "ij,ij->i", scaled[:, start:] @ lower[start:, start:stop], scaled[:, start:stop]
-            )
-        return result * size
+        width, results = len(units), np.zeros((len(inners), len(self)))
+        panel = width if width < 48 else max(32, width // 8)
+        for inner, result in zip(inners, results, strict=True):
+            matrix = inner.columns[:width, :width] * np.outer(units, units)
+            size = np.abs(matrix).max() or 1.0
+            lower = ((np.tril(matrix) + np.tril(matrix, -1)) / size).astype(scaled.dtype)
+            for start in range(0, width, panel):
+                part = slice(start, start + panel)
+                product = scaled[:, start:] @ lower[start:, part]
+                result += np.einsum("ij,ij->i", product, scaled[:, part])
+            result *= size
+        return results
 
     def _lines(self) -> tuple[Floats, bool]:
         """The values with their contiguous direction last, and whether that took a transpose."""

@@ -118,12 +118,13 @@ class Mixed(Design):
         columns = np.block([[(corner + corner.T) / 2, cross[:, : len(square)]], [cross.T, lower]])
         return Arrow(np.ascontiguousarray(columns), diagonal[len(square) :])
 
-    def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
-        out: Floats = self.dense.quadratic(inner)
-        lower, diagonal = inner.columns[self.split :], inner.diagonal()[self.split :]
-        arguments = self.dense.matrix(), np.ascontiguousarray(lower), diagonal
-        kernels().sparse_quadratic(*self.entries.arguments(), *arguments, out)
-        return out
+    def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Floats:
+        results: Floats = self.dense.quadratics(inners)
+        rows = *self.entries.arguments(), self.dense.matrix()
+        for inner, out in zip(inners, results, strict=True):
+            lower, diagonal = inner.columns[self.split :], inner.diagonal()[self.split :]
+            kernels().sparse_quadratic(*rows, np.ascontiguousarray(lower), diagonal, out)
+        return results
 
 
 class Shifted(Design):
@@ -171,7 +172,7 @@ class Shifted(Design):
         gram.columns -= np.outer(gram.columns[:, 0], self.shift[: gram.split])
         return gram
 
-    def quadratic(self, inner: Arrow, single: bool = False) -> Floats:
-        leaning = inner.times(self.shift)
-        cross = self.inner.apply(leaning[None])[0]
-        return np.asarray(self.inner.quadratic(inner) - 2 * cross + leaning @ self.shift)
+    def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Floats:
+        leaning = np.array([inner.times(self.shift) for inner in inners])
+        plain, cross = self.inner.quadratics(inners), self.inner.apply(leaning)
+        return np.asarray(plain - 2 * cross + (leaning @ self.shift)[:, None])

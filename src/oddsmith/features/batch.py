@@ -72,6 +72,8 @@ def frame_of(X: Any) -> nw.DataFrame[Any] | None:
     """`X` as a dataframe, if it is one."""
     if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X):
         return None
+    if isinstance(X, nw.DataFrame):
+        return X
     try:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         return frame if isinstance(frame, nw.DataFrame) and frame.columns is not None else None

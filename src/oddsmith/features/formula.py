@@ -68,11 +68,11 @@ class Formula:
     def of_columns(cls, names: Sequence[str]) -> "Formula":
         return cls(None, tuple((Variable((Value(name),)),) for name in names))
 
-    @property
+    @functools.cached_property
     def variables(self) -> list[Variable]:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(value.column for v in self.variables for value in v.inputs))
 

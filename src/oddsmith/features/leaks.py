@@ -3,7 +3,7 @@
 import itertools
 import re
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,11 +52,16 @@ class Spans:
     spans: dict[object, tuple[float, float]]
 
     @classmethod
-    def of(cls, codes: Integers, keys: list[object], values: Floats) -> "Spans":
-        low, high = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
-        np.fmin.at(low, codes, values)
-        np.fmax.at(high, codes, values)
-        return cls({keys[k]: (low[k], high[k]) for k in np.flatnonzero(low <= high)})
+    def each(cls, codes: Integers, keys: Sequence[object], values: Floats) -> list["Spans"]:
+        """One for each row of `values`."""
+        order = np.argsort(codes, kind="stable")
+        seen, starts = np.unique(codes[order], return_index=True)
+        lows, highs = (f.reduceat(values[:, order], starts, 1).tolist() for f in (np.fmin, np.fmax))
+        keys = [keys[code] for code in seen]
+        return [
+            cls({key: (a, b) for key, a, b in zip(keys, low, high, strict=True) if a <= b})
+            for low, high in zip(lows, highs, strict=True)
+        ]
 
     def __add__(self, other: "Spans") -> "Spans":
         merged = self.spans | other.spans
@@ -87,20 +92,28 @@ def target_spans(batch: Batch, names: Collection[str], as_labels: bool, rows: Se
         y = np.array([zlib.crc32(name.encode()) for name in classes], float)[labels]
     else:
         y = batch.target[rows].numbers().astype(float)
-    found = Keyed()
+    found, numbers = Keyed(), {}
+    no_gaps = Spans({False: (y.min(), y.max())})
     for name in names:
         column = batch.features[name]
         values = column.values[rows]
         gaps = np.isnan(values) if column.levels is None else values < 0
-        found[name, "gaps"] = Spans.of(gaps.view(np.int8), [False, True], y)
-        if column.levels is not None:
+        found[name, "gaps"] = no_gaps
+        if gaps.any():
+            (found[name, "gaps"],) = Spans.each(gaps.view(np.int8), [False, True], y[None])
+        if column.levels is None:
+            numbers[name] = values
+        else:
             seen, codes = np.unique(values, return_inverse=True)
             keys = [str(column.levels[code]) if code >= 0 else None for code in seen]
-            found[name, "levels"] = Spans.of(codes, list(keys), y)
-        elif as_labels:
-            found[name, "values"] = Spans.of(labels, list(classes), values.astype(float))
+            (found[name, "levels"],) = Spans.each(codes, keys, y[None])
+    if numbers:
+        matrix = np.array(list(numbers.values()), float)
+        if as_labels:
+            how, spans = "values", Spans.each(labels, classes, matrix)
         else:
-            found[name, "copy"] = Spans.of(np.zeros(len(y), int), [None], values - y)
+            how, spans = "copy", Spans.each(np.zeros(len(y), int), [None], matrix - y)
+        found.update(zip(((name, how) for name in numbers), spans, strict=True))
     return found
 
 

@@ -84,6 +84,8 @@ class TableRecipe:
         )
 
     def without(self, columns: Collection[str]) -> "TableRecipe":
+        if not columns:
+            return self
         terms = tuple(
             term
             for term in self.formula.terms

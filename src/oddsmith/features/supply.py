@@ -34,8 +34,10 @@ class Supply:
         self.columns = self._columns()
 
     def _columns(self) -> list[str] | None:
-        frame = frame_of(self.X)
-        return None if frame is None else [str(label) for label in frame.columns]
+        if (frame := frame_of(self.X)) is None:
+            return None
+        self.X = frame
+        return [str(label) for label in frame.columns]
 
     def __enter__(self) -> Self:
         return self

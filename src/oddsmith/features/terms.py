@@ -162,7 +162,7 @@ class Term:
         """How many entries it gives each row."""
         return math.prod(len(part.labels) for part in self.numerics)
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return self.slots * math.prod(self.grid)
 

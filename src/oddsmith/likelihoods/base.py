@@ -163,14 +163,25 @@ class Likelihood(ABC):
 
         `near` is the mean and variance of a Gaussian like the integrand, to place the nodes.
         """
-        return integrate(lambda a: self.terms(a, y), mean, variance, near)
+        return integrate(
+            lambda a: self.terms(a, y), mean, variance, near, self.predictor_scale(0.5, 1.0)
+        )
 
 
 def integrate(
-    terms: Callable[[Floats], Terms], mean: Floats, variance: Floats, near: tuple[Any, Any]
+    terms: Callable[[Floats], Terms],
+    mean: Floats,
+    variance: Floats,
+    near: tuple[Any, Any],
+    unit: float,
 ) -> Terms:
-    """`Likelihood.smoothed` by Gauss-Hermite quadrature. Nodes take the place of outputs."""
-    nodes, weights = (column[:, None] for column in hermite(48))
+    """`Likelihood.smoothed` by Gauss-Hermite quadrature. Nodes take the place of outputs.
+
+    The loss is nearly a quadratic within a `unit` of the predictor, so narrow rows need few nodes.
+    """
+    widest = near[1].max() / unit**2
+    count = 8 if widest < 0.02 else 16 if widest < 0.2 else 48
+    nodes, weights = (column[:, None] for column in hermite(count))
     a = near[0] + np.sqrt(near[1]) * nodes
     loss, slope, curvature = terms(a)
     log_mass = np.log(weights) - loss + (nodes**2 - (a - mean) ** 2 / variance) / 2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Array, Floats, namespace
+from oddsmith.arrays import Array, Floats, log1p, namespace
 from oddsmith.errors import InputError
 from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
 from oddsmith.likelihoods.thresholds import Jet, Logit, Threshold
@@ -116,8 +116,7 @@ class Logistic(Binomial):
         both = 1 + odds
         rarer = odds / both
         miss = (0.5 + xp.copysign(0.5, a)) - y  # the likelier label, less y
-        loss = xp.log(both)
-        loss += odds - (both - 1)  # with what rounding took, this is log1p in half the time
+        loss = log1p(odds)
         loss += miss * a
         return Terms(loss, miss - xp.copysign(rarer, a), lambda: RowCurvature(rarer / both))
 

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Array, Floats, namespace, total
+from oddsmith.arrays import Array, Floats, log1p, namespace, total
 from oddsmith.errors import InputError
 from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
 from oddsmith.likelihoods.links import Link
+from oddsmith.likelihoods.tables import on_counts, on_grid
 from oddsmith.likelihoods.thresholds import Jet
 
 
@@ -169,9 +170,7 @@ class Poisson(Family):
         return mean
 
     def log_constant(self, y: Floats, dispersion: Any) -> Floats:
-        constant, counted = np.zeros(len(y)), np.flatnonzero(y)
-        constant[counted] = -special.gammaln(y[counted] + 1)
-        return constant
+        return on_counts(lambda y: -special.gammaln(y + 1), y)
 
 
 @dataclass(frozen=True)
@@ -235,19 +234,26 @@ class Tweedie(Family):
         return mean**self.power
 
     def log_constant(self, y: Floats, dispersion: Any) -> Floats:
-        """The sum over the number of amounts (Dunn and Smyth, 2005), around its largest term.
-
-        The terms form a bell. Where it is wide, a sparser grid integrates it just as well.
-        """
-        result, paid = np.zeros(len(y)), y > 0
-        up, down = 2 - self.power, self.power - 1
-        peak = (y**up / (up * dispersion))[paid]
-        rate = np.log(peak) / down + up / down * np.log(up / down)
-        stride = np.maximum(1, np.floor(0.7 * np.sqrt(peak * down)))
-        counts = np.maximum(1, np.round(peak) - 20 * stride) + stride * np.arange(48)[:, None]
-        terms = counts * rate - special.gammaln(counts + 1) - special.gammaln(counts * up / down)
-        result[paid] = special.logsumexp(terms, axis=0) + np.log(stride / y[paid])
+        result, paid, up = np.zeros(len(y)), np.flatnonzero(y), 2 - self.power
+        log_y = np.log(y[paid])
+        log_peak = up * log_y - np.broadcast_to(np.log(up * dispersion), y.shape)[paid]
+        series = on_grid(self._log_series, log_peak, step=0.01 * (self.power - 1))
+        result[paid] = series + np.exp(log_peak) / (self.power - 1) - log_y
         return result
+
+    def _log_series(self, log_peak: Floats) -> Floats:
+        """The sum over the number of amounts (Dunn and Smyth, 2005), less its leading growth.
+
+        The terms form a bell around the peak. Where it is wide, a sparser grid does as well.
+        """
+        up, down, peak = 2 - self.power, self.power - 1, np.exp(log_peak)
+        centres, which = np.unique(np.round(peak), return_inverse=True)
+        stride = np.maximum(1, np.floor(0.7 * np.sqrt(centres * down)))
+        counts = np.maximum(1, centres - 20 * stride) + stride * np.arange(48)[:, None]
+        fixed = np.log(stride) - special.gammaln(counts + 1) - special.gammaln(counts * up / down)
+        terms = counts[:, which] * ((log_peak + up * np.log(up / down)) / down) + fixed[:, which]
+        top = terms.max(axis=0)
+        return np.asarray(top - peak / down + np.log(np.exp(terms - top).sum(axis=0)))
 
 
 @dataclass(frozen=True)
@@ -278,15 +284,18 @@ class NegativeBinomial(Family):
         larger = 1 / (1 + ratio)
         share = xp.where(excess > 0, larger, ratio * larger)  # μ / (μ + shape)
         rest = xp.where(excess > 0, ratio * larger, larger)
-        loss = (y + self.shape) * (xp.maximum(excess, 0.0) + xp.log1p(ratio)) - y * m
+        loss = (y + self.shape) * (xp.maximum(excess, 0.0) + log1p(ratio)) - y * m
         return loss, self.shape * share - y * rest, (y + self.shape) * share * rest
 
     def variance(self, mean: Array) -> Array:
         return mean + mean * mean / self.shape
 
     def log_constant(self, y: Floats, dispersion: Any) -> Floats:
-        ways = -special.betaln(self.shape, y) - np.log(y)
-        return np.where(y > 0, ways - y * math.log(self.shape), 0)
+        def constant(y: Floats) -> Floats:
+            ways = -special.betaln(self.shape, y) - np.log(y)
+            return np.where(y > 0, ways - y * math.log(self.shape), 0)
+
+        return on_counts(constant, y)
 
 
 FAMILIES: dict[str, type[Family]] = {

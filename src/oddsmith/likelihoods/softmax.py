@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, beside, namespace
+from oddsmith.arrays import Array, Floats, beside, log1p, namespace
 from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
 from oddsmith.likelihoods.thresholds import Logit
 
@@ -31,13 +31,13 @@ class Softmax(Likelihood):
         own = xp.take_along_axis(shifted, xp.astype(y, xp.int64)[None, :], axis=0)[0, :]
         hit = beside(np.arange(float(self.classes))[:, None], a) == y
         odds = xp.exp(shifted)
-        slope = xp.where(hit, 0.0, odds)
+        slope = odds * xp.astype(~hit, xp.float64)
         others = xp.sum(slope, axis=0)
-        excess = others + xp.expm1(own)
+        excess = others + (xp.exp(own) - 1)  # exact if its class leads, and otherwise not small
         share = 1 / (1 + excess)
-        slope = xp.where(hit, -others, slope)
+        slope -= others * xp.astype(hit, xp.float64)
         slope *= share
-        return Terms(xp.log1p(excess) - own, slope, lambda: _curvature(odds * share))
+        return Terms(log1p(excess) - own, slope, lambda: _curvature(odds * share))
 
     def information(self, a: Array) -> RowCurvature:
         return _curvature(self.mean(a))

@@ -1,11 +1,12 @@
 """From surveyed rows to a centred dataset, and the refusal of numbers that are not finite."""
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Mask, beside, namespace
+from oddsmith.arrays import Array, Floats, Mask, beside, namespace, to_host, total
 from oddsmith.designs import Explicit, Layout, Rows
 from oddsmith.errors import InputError, listed
 from oddsmith.features.batch import Batch
@@ -75,6 +76,14 @@ def require_finite(data: Dataset, layout: Layout) -> None:
         raise InputError(
             f"The values of {listed(large)} are past {LARGEST:g} in size. Rescale them."
         )
+
+
+def require_finite_scores(scores: Array, rows: Rows, layout: Layout) -> Array:
+    """New rows get no checking pass either."""
+    if not math.isfinite(total(scores)):
+        refuse_columns(~np.isfinite(to_host(rows.design.matrix())).all(axis=0), layout)
+        raise InputError("The features are too large: the linear predictor overflows.")
+    return scores
 
 
 def refuse_columns(bad: Mask, layout: Layout) -> None:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, Mask, beside, namespace, to_host
-from oddsmith.designs import Role, Rows
+from oddsmith.arrays import Array, Floats, Mask, beside, namespace
+from oddsmith.designs import Design, Explicit, Role, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.schema import Schema
-from oddsmith.models.data import refuse_columns
+from oddsmith.models.data import require_finite_scores
 from oddsmith.models.regression import Facts
 from oddsmith.models.scatter import ClassScatter, diagonal_of
 from oddsmith.objectives.curvature import Curvature, Full, LowRank
+from oddsmith.objectives.curvature.base import scattered
 
 FLOOR = 1e-10
 """The least variance, against a column's own. A direction with none is kept, and decides all."""
@@ -59,11 +60,23 @@ class Whitening:
         rest = 1.0 if len(values) == size else max(shrinkage, FLOOR)
         return cls(scale, vectors, values, rest, shrinkage)
 
-    def root(self, standard: Array) -> Array:
+    def root(self, standard: Floats) -> Floats:
         """Rows times the inverse square root of the correlation matrix."""
-        vectors = beside(self.vectors, standard)
-        change = beside(self.values**-0.5 - self.rest**-0.5, standard)
-        return standard * self.rest**-0.5 + ((standard @ vectors) * change) @ vectors.T
+        along = (standard @ self.vectors) * (self.values**-0.5 - self.rest**-0.5)
+        return np.asarray(standard * self.rest**-0.5 + along @ self.vectors.T)
+
+    def distances(self, design: Design, used: Mask) -> Array:
+        """The squared Mahalanobis length of each row's `used` columns."""
+        size, rank = self.vectors.shape
+        rest, index, distances = 0 if rank == size else 1 / self.rest, np.flatnonzero(used), 0
+        if rank:
+            along = design.apply(scattered(self.vectors.T / self.scale, index, len(used)))
+            along *= along
+            distances = beside(1 / self.values[None] - rest, along) @ along
+        if rank == size > 0:
+            return distances
+        across = scattered(rest / self.scale[None] ** 2, index, len(used))
+        return distances + design.apply(across, squared=True)
 
     @property
     def log_determinant(self) -> float:
@@ -184,21 +197,14 @@ class Discriminant:
         return a - xp.log(xp.sum(xp.exp(a), axis=0))
 
     def checked(self, rows: Rows, values: Array) -> Array:
-        if not np.isfinite(float(namespace(values).sum(values))):
-            refuse_columns(
-                ~np.isfinite(to_host(rows.design.matrix())).all(axis=0), self.schema.layout
-            )
-            raise InputError("The features are too large: the class scores overflow.")
-        return values
+        return require_finite_scores(values, rows, self.schema.layout)
 
     def _quadratic(self, rows: Rows) -> Array:
-        used, matrix = np.flatnonzero(self._variances[0]), rows.design.matrix()
-        xp, scores = namespace(matrix), []
-        values = xp.take(matrix, beside(used, matrix), axis=1)
+        used, scores = self._variances[0], []
+        design = rows.design if not rows.design.profile.sparse else Explicit(rows.design.matrix())
         for mean, prior, own in zip(
             self.statistics.means, self.priors, self.whitenings, strict=True
         ):
-            whitened = own.root((values - beside(mean[used], values)) / beside(own.scale, values))
             level = float(np.log(max(prior, 1e-300))) - own.log_determinant / 2
-            scores.append(level - xp.vecdot(whitened, whitened) / 2)
-        return xp.stack(scores) + 0 * xp.sum(matrix, axis=1)  # a NaN in an unused column shows too
+            scores.append(level - own.distances(design.centred(mean * used), used) / 2)
+        return namespace(scores[0]).concat(scores)

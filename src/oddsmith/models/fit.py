@@ -26,7 +26,7 @@ from oddsmith.models.problem import Problem, counts_rows
 from oddsmith.models.regression import Facts, Regression
 from oddsmith.objectives import Gather, Objective, Penalty, Quadratic
 from oddsmith.objectives.curvature import Diagonal, IndefiniteError, Kronecker
-from oddsmith.solvers import StartError
+from oddsmith.solvers import Plan, StartError
 
 SKEW_LIMIT = 0.02
 """Laplace is good enough if each mean is within this many standard deviations of the mode."""
@@ -147,20 +147,20 @@ def _mode(problem: Problem) -> Mode:
     options, plan, objective = problem.options, problem.plan, problem.objective
     # Tiny weights make a small objective, but no easier a problem.
     row = min(1.0, problem.data.total_weight / problem.data.n_rows)
-    tolerance = options.tol or plan.tolerance(3 if problem.learnt else 1) * row
+    tolerance = options.tol or plan.tolerance * row
     if options.prior is None:
         free = objective.penalty.precision < np.inf
-        plan.watch = SeparationWatch(
-            objective.loss, problem.layout, free, problem.intake.schema.target.names
-        )
+        names = problem.intake.schema.target.names
+        plan = replace(plan, watch=SeparationWatch(objective.loss, problem.layout, free, names))
+    plan, rehearsed = plan.rehearsed(objective, problem.start)
 
     def search(start: Floats) -> Mode:
         if options.prior is not None and not options.bayesian:
-            return _firth(problem, start, tolerance)
+            return _firth(problem, plan, start, tolerance)
         return find_mode(plan, objective, start, tolerance, problem.learnt, problem.dispersion)
 
     def starts() -> Iterator[Floats]:
-        yield plan.warm_start(objective, problem.start)
+        yield rehearsed
         require_finite(problem.data, problem.layout)
         yield problem.start
         yield problem.feasible_start()
@@ -180,7 +180,7 @@ def _mode(problem: Problem) -> Mode:
     return mode
 
 
-def _firth(problem: Problem, start: Floats, tolerance: float) -> Mode:
+def _firth(problem: Problem, plan: Plan, start: Floats, tolerance: float) -> Mode:
     loss, flat = problem.objective.loss, problem.objective.penalty
     if problem.dispersion or loss.likelihood.nuisance is not None or not loss.likelihood.unbounded:
         raise InputError(
@@ -190,7 +190,7 @@ def _firth(problem: Problem, start: Floats, tolerance: float) -> Mode:
         )
     # A weak ridge is cheap to solve, and near to Firth's answer.
     ridge = Penalty(flat.mean, flat.precision + 0.1 * problem.data.rough_moments.variance + 1e-9)
-    start = problem.plan.minimise(Objective(loss, ridge), start, 0.1).point
+    start = plan.minimise(Objective(loss, ridge), start, 0.1).point
     objective = Jeffreys(loss, flat, flat.precision)
     result = objective.minimise(start, tolerance / 10, problem.options.max_iter or 500)
     last = problem.objective.evaluate(result.point, INFORMATION)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Array, Floats, namespace, to_host
+from oddsmith.arrays import Array, Floats, namespace
 from oddsmith.bayes.belief import Belief
-from oddsmith.bayes.skew import leaders
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.features.schema import Schema
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Softmax
-from oddsmith.models.data import refuse_columns
+from oddsmith.models.data import require_finite_scores
 from oddsmith.objectives.curvature import Covariance, Full
+from oddsmith.objectives.curvature.base import leaders
 
 
 @dataclass(frozen=True)
@@ -117,35 +117,37 @@ class Regression:
     def _single(self) -> bool:
         """With this many rows a weight, float32's error in a variance is lost in the mean."""
         factor, evidence = self.factor, self.belief.evidence
-        if self.facts.observations < 100 * evidence.point.size or len(evidence.point) > 1:
+        if not (factor and isinstance(evidence.curvature, Full)):
             return False
-        matrix = getattr(evidence.curvature, "matrix", None)
-        return bool(factor and matrix and (factor.variances() * matrix.diagonal()).max() < 100)
+        plentiful = self.facts.observations >= 100 * evidence.point.size
+        return plentiful and evidence.curvature.well_conditioned(factor)
 
     def predictor(self, rows: Rows) -> Array:
-        a = rows.design.apply(self.weights)
-        if not np.isfinite(float(namespace(a).sum(a))):
-            refuse_columns(
-                ~np.isfinite(to_host(rows.design.matrix())).all(axis=0), self.schema.layout
-            )
-            raise InputError("The features are too large: the linear predictor overflows.")
+        a = require_finite_scores(rows.design.apply(self.weights), rows, self.schema.layout)
         return a if rows.offset is None else a + rows.offset
 
-    def variance(
-        self, rows: Rows, a: Array, against: Array | None = None, rough: bool = False
-    ) -> Array:
+    def variance(self, rows: Rows, a: Array, against: Array | None = None) -> Array:
         xp = namespace(a)
         if self.factor is None:
             return xp.zeros_like(a)
-        return xp.maximum(self.factor.latent(rows.design, against, rough and self._single), 0.0)
+        return xp.maximum(self.factor.latent(rows.design, against), 0.0)
+
+    def _to_average_over(self, rows: Rows, a: Array) -> Array:
+        xp = namespace(a)
+        if self.factor is None:
+            return xp.zeros_like(a)
+        return xp.maximum(self.factor.behind_leader(rows.design, a, self._single), 0.0)
+
+    def _plugs_in(self, method: str) -> bool:
+        return method == "plug_in" or (method == "auto" and not self.averages)
 
     def log_odds(self, rows: Rows, method: str = "auto") -> Array:
         """Of the second class, or with more than two, each class's log-probability."""
         likelihood: Any = self.likelihood
         a = self.predictor(rows)
-        if method == "plug_in" or (method == "auto" and not self.averages):
+        if self._plugs_in(method):
             return likelihood.log_odds(a)
-        variance = self.variance(rows, a, leaders(a) if a.shape[0] > 1 else None, rough=True)
+        variance = self._to_average_over(rows, a)
         if method == "scaled_probit":
             xp = namespace(a)
             a = a - xp.max(a, axis=0) if a.shape[0] > 1 else a
@@ -153,6 +155,8 @@ class Regression:
         return likelihood.averaged(a, variance)
 
     def probabilities(self, rows: Rows, method: str = "auto") -> Array:
+        if self.likelihood.outputs > 1 and self._plugs_in(method):
+            return self.likelihood.mean(self.predictor(rows))
         return probabilities(self.within_domain(self.log_odds(rows, method)))
 
     def mean(self, rows: Rows) -> Array:
@@ -160,7 +164,7 @@ class Regression:
             return self.probabilities(rows)[1:, :]
         a = self.predictor(rows)
         if self.averages:
-            return self.likelihood.averaged(a, self.variance(rows, a, rough=True))
+            return self.likelihood.averaged(a, self._to_average_over(rows, a))
         return self.within_domain(self.likelihood.mean(a))
 
     def within_domain(self, values: Array) -> Array:
@@ -197,8 +201,7 @@ class Regression:
     def _against_the_rest(self, rows: Rows, a: Array) -> tuple[Array, Array]:
         """Each class's log-odds against all others, and its standard deviation to first order."""
         xp = namespace(a)
-        first = xp.cumulative_sum(xp.astype(a == xp.max(a, axis=0), xp.int64), axis=0)
-        leads = (first == 1) & (a == xp.max(a, axis=0))
+        leads = leaders(a) > 0
         rivals = xp.where(leads, -np.inf, a)
         log_p: Array = self.likelihood.log_odds(a)  # type: ignore[attr-defined]
         p = xp.exp(log_p)

@@ -77,7 +77,7 @@ def gather_classes(
         if _keeps_its_digits(within, gram.diagonal(), data):
             within[0] = within[:, 0] = 0
             return ClassScatter(weights, means, (Full(Arrow.of(within)),))
-    block = functools.partial(_about_own_means, classes, count == 1, form)
+    block = functools.partial(_pooled if count == 1 else _class_by_class, classes, form)
     gathered: ClassScatter = data.sweep(
         block, min(cells, 2**20) if form is Full else 0, 1 + classes // 8
     )
@@ -109,15 +109,27 @@ def _keeps_its_digits(within: Floats, total: Floats, data: Dataset) -> bool:
     return bool(np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled).min(initial=1) > 1e-2)
 
 
-def _about_own_means(classes: int, pooled: bool, form: type[Curvature], rows: Rows) -> ClassScatter:
+def _pooled(classes: int, form: type[Curvature], rows: Rows) -> ClassScatter:
     xp, matrix, members = namespace(rows.target), rows.design.matrix(), _members(classes, rows)
-    labels, weight = to_host(rows.target).astype(int), xp.sum(members, axis=0)
     weights = to_host(xp.sum(members, axis=1))
     means = to_host(members @ matrix) / np.maximum(weights, 1e-300)[:, None]
-    residuals = matrix - take(beside(means, matrix), labels)
-    parts: list[Any] = (
-        [slice(None)] if pooled else [np.flatnonzero(labels == k) for k in range(classes)]
-    )
-    return ClassScatter(
-        weights, means, tuple(_scatter(form, take(residuals, p), take(weight, p)) for p in parts)
-    )
+    residuals = matrix - take(beside(means, matrix), to_host(rows.target).astype(int))
+    return ClassScatter(weights, means, (_scatter(form, residuals, xp.sum(members, axis=0)),))
+
+
+def _class_by_class(classes: int, form: type[Curvature], rows: Rows) -> ClassScatter:
+    if rows.design.profile.sparse:
+        rows = replace(rows, design=Explicit(rows.design.matrix()))
+    width, labels = rows.design.profile.width, to_host(rows.target)
+    weights, means, scatters = np.zeros(classes), np.zeros((classes, width)), []
+    for k in range(classes):
+        if not len(index := np.flatnonzero(labels == k)):
+            scatters.append(_scatter(form, np.zeros((0, width)), np.zeros(0)))
+            continue
+        own = rows[index]
+        weight = own.weighted(namespace(own.target).ones_like(own.target))[None, :]
+        sums = own.design.adjoint(weight)[0]
+        weights[k], means[k] = sums[0], sums / sums[0]
+        about_mean = own.design.centred(np.append(0, means[k, 1:]))
+        scatters.append(form.gather(about_mean, RowCurvature(weight)))
+    return ClassScatter(weights, means, tuple(scatters))

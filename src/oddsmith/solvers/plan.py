@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,24 @@ LOOSE = 1e-3
 """The default tolerance on a large problem's summed objective."""
 
 
-@dataclass
+class Look(NamedTuple):
+    """What a sample shows of dense columns. `tame` is that all vary, and no row lies far out."""
+
+    variance: Floats
+    tame: bool
+
+    @classmethod
+    def at(cls, sample: Dataset) -> "Look | None":
+        if sample.profile.sparse:
+            return None
+        if not (variance := sample.moments.variance)[1:].all():
+            return cls(variance, False)
+        whiten = np.append(0, 1 / variance[1:])[None] / len(variance)
+        far = sample.sweep(lambda rows: [to_host(rows.design.apply(whiten, squared=True)).max()])
+        return cls(variance, bool(max(far) < 2 + 60 / len(variance) ** 0.75))
+
+
+@dataclass(frozen=True)
 class Plan:
     """How to minimise objectives of one shape. `form` is the best curvature that may be formed.
 
@@ -37,8 +55,7 @@ class Plan:
     max_steps: int | None = None
     point_only: bool = False
     watch: Watch | None = None
-    variance: Floats | None = None  # of each column, once a sample has shown it
-    tame: bool = False  # whether that sample had no rare column and no outlier
+    look: Look | None = None
 
     @functools.cached_property
     def pass_cost(self) -> float:
@@ -70,23 +87,21 @@ class Plan:
             work += size**2 * (size / 60 + 10 + tail / 20)
         return work / self.pass_cost
 
-    def tolerance(self, solves: int = 1) -> float:
+    @property
+    def tolerance(self) -> float:
         """A problem is small if converging fully costs too little to be worth saving."""
-        if not self.form.exact:
+        cost = self.pass_cost / self.slowness
+        if not self.form.exact or cost > (1e6 if self.point_only else 2e6):
             return LOOSE
-        cost = solves * self.pass_cost / self.slowness
-        if (
-            not self.point_only
-        ):  # curvature is gathered one step before the end, so that step must be tiny
-            return 1e-13 if cost < 1e7 else LOOSE
-        return 1e-7 if cost < 1e6 else LOOSE
+        # The curvature is gathered one step before the end, so that step must be tiny.
+        return 1e-7 if self.point_only else 1e-13
 
     def ladder(self) -> list[Rung]:
         """Curvatures from the cheapest that is worth having to the best."""
 
         def rung(form: type[Curvature], fraction: float = 1.0, single: bool = True) -> Rung:
             # Looking for unusual rows costs half a pass, so tame data go without at first.
-            variance = None if self.tame and not rungs else self.variance
+            variance = self.look.variance if self.look and (rungs or not self.look.tame) else None
             along = (
                 form is Kronecker and self.outputs <= 16 and self.profile.width > 2 * self.outputs
             )
@@ -97,7 +112,7 @@ class Plan:
             """A sketch of m rows cuts the gap about m / weights times in each step."""
             least = 10 * weights / self.n_rows
             wanted = max(least, min(0.25 / self.cost(form), 100 * least))
-            return wanted if wanted < 0.5 and self.variance is not None else 1.0
+            return wanted if wanted < 0.5 and self.look else 1.0
 
         width, rungs = self.profile.width, []
         if self.form is Kronecker or (
@@ -143,7 +158,7 @@ class Plan:
         if self._takes_newton(tolerance) and result.last.evidence.curvature:
             return result
         gather = Gather(
-            self.form, single=tolerance >= LOOSE and self._well_conditioned(objective, result)
+            self.form, single=tolerance >= LOOSE and self._single_will_do(objective, result)
         )
         if not (self.form.exact and result.converged):
             last = objective.evaluate(result.point, replace(gather, expected=not self.concave))
@@ -151,48 +166,29 @@ class Plan:
         final = minimise(objective, result.point, Newton(gather), tolerance, 50)
         return replace(final, history=result.history[:-1] + final.history)
 
-    def _well_conditioned(self, objective: Objective, result: Result) -> bool:
-        """float32 products, summed in float64, err by about 1e-8 times the variance inflation."""
+    def _single_will_do(self, objective: Objective, result: Result) -> bool:
         if not result.converged or self.profile.sparse or self.cost(self.form) < 1:
             return False
         if isinstance(curvature := result.curvature, Kronecker):
             curvature = Full(Arrow.of(curvature.features / self.outputs))
-        if not isinstance(curvature, Full):
-            return False
-        scatter = curvature.matrix.diagonal().reshape(-1, self.profile.width).mean(axis=0)
-        return bool((objective.factor(curvature).variances() * scatter).max() < 100)
+        return isinstance(curvature, Full) and curvature.well_conditioned(
+            objective.factor(curvature)
+        )
 
-    def warm_start(self, objective: Objective, start: Floats) -> Floats:
-        """Solve the problem roughly on a sample, where passes are cheap, and note its variances."""
+    def rehearsed(self, objective: Objective, start: Floats) -> tuple["Plan", Floats]:
+        """The plan and the start that a sample gives, where passes are cheap."""
         if self.solver != "auto" or objective.penalty.earlier or self.pass_cost < 1e6:
-            return start
+            return self, start
         data, loss = objective.loss.data, objective.loss
         size = max(min(self.n_rows // 32, data.largest_sample), 8 * start.size, 2000)
         if 10 * size <= self.n_rows:
-            rehearsal = _Rehearsal(
-                replace(self, watch=None),
-                loss.likelihood,
-                loss.dispersion,
-                objective.penalty,
-                start,
-            )
-            start, variance, self.tame = data.on_sample(size, rehearsal)
-        elif not self.profile.sparse:
-            variance, self.tame = data.on_sample(1000, _look)
-        else:
-            return start
-        self.variance = None if self.profile.sparse else variance
-        return start
-
-
-def _look(sample: Dataset) -> tuple[Floats, bool]:
-    """Each column's variance, and whether all vary and no row lies far out."""
-    variance = sample.moments.variance
-    if sample.profile.sparse or not variance[1:].all():
-        return variance, False
-    whiten = np.append(0, 1 / variance[1:])[None] / len(variance)
-    farthest = sample.sweep(lambda rows: [to_host(rows.design.apply(whiten, squared=True)).max()])
-    return variance, bool(max(farthest) < 2 + 60 / len(variance) ** 0.75)
+            plan = replace(self, watch=None, slowness=1, max_steps=15)
+            rehearsal = _Rehearsal(plan, loss.likelihood, loss.dispersion, objective.penalty, start)
+            start, look = data.on_sample(size, rehearsal)
+            return replace(self, look=look), start
+        return self if self.profile.sparse else replace(
+            self, look=data.on_sample(1000, Look.at)
+        ), start
 
 
 @dataclass
@@ -205,8 +201,8 @@ class _Rehearsal:
     penalty: Penalty
     start: Floats
 
-    def __call__(self, sample: Dataset) -> tuple[Floats, Floats, bool]:
-        variance, tame = _look(sample)
+    def __call__(self, sample: Dataset) -> tuple[Floats, Look | None]:
+        variance, look = sample.moments.variance, Look.at(sample)
         # A prior worth a few rows gives the sample an optimum even if it is separated.
         row = sample.total_weight / sample.n_rows
         information = self.likelihood.information(self.start[:, :1]).diagonal.mean()
@@ -218,13 +214,8 @@ class _Rehearsal:
             Loss(sample, self.likelihood, self.dispersion),
             Penalty(self.penalty.mean, self.penalty.precision + ridge),
         )
-        plan = replace(self.plan, n_rows=sample.n_rows, slowness=1, max_steps=15)
-        plan.variance, plan.tame = None if plan.profile.sparse else variance, tame
+        plan = replace(self.plan, n_rows=sample.n_rows, look=look)
         try:
-            return (
-                plan.minimise(objective, self.start, row * self.start.size / 20).point,
-                variance,
-                tame,
-            )
+            return plan.minimise(objective, self.start, row * self.start.size / 20).point, look
         except StartError:
-            return self.start, variance, tame
+            return self.start, look

@@ -1,6 +1,6 @@
 """Chunks that are read afresh in every pass, so that only a few are ever in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ class Stream(Source[T]):
         return then(add_all(map(function, self)))
 
 
-def read_ahead(chunks: Iterator[T]) -> Iterator[T]:
+def read_ahead(chunks: Iterator[T]) -> Generator[T]:
     """Decode the next chunk while the present one is being summed."""
     with ThreadPoolExecutor(1, "oddsmith-read") as reader, closing(chunks):  # type: ignore[type-var]
         pending = reader.submit(next, chunks, None)

@@ -1,5 +1,6 @@
 """One thread budget for a whole call: our threads take the blocks, and BLAS is held to one."""
 
+import contextlib
 import contextvars
 import functools
 import os
@@ -115,6 +116,11 @@ class ThreadBudget:
             stop.set()  # after an error or Ctrl-C, the other threads end with their block
 
 
+def some_budget() -> contextlib.AbstractContextManager[Any]:
+    """The budget that is in force, or else the default one."""
+    return contextlib.nullcontext() if _budget.get() else ThreadBudget()
+
+
 def claim_threads() -> int:
     """Hold BLAS to one thread for the rest of this call, and say how many threads are ours."""
     budget = _budget.get()
@@ -123,7 +129,7 @@ def claim_threads() -> int:
 
 def each(function: Callable[[T], S], items: Sequence[T], n_rows: int) -> list[S]:
     """`function` of each column in `items`, on the threads if the columns are long."""
-    if n_rows < 100_000:
+    if n_rows < 30_000:
         return list(map(function, items))
     # Costly columns tend to be neighbours, so they are dealt out in turn.
     threads = claim_threads()

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.linalg import helmert
 
-from oddsmith.arrays import Array, Floats, Integers, namespace
+from oddsmith.arrays import Array, Floats, Integers, beside, namespace
 from oddsmith.designs import Design
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
@@ -90,6 +90,16 @@ class Covariance(ABC):
     @abstractmethod
     def latent(self, design: Design, against: Array | None = None, single: bool = False) -> Array:
         """The variance of each row's predictors, less their average under the weights `against`."""
+
+    def behind_leader(self, design: Design, a: Array, single: bool = False) -> Array:
+        """What averaging needs: with several outputs, each one's variance against the largest."""
+        return self.latent(design, leaders(a) if a.shape[0] > 1 else None, single)
+
+
+def leaders(a: Array) -> Array:
+    """Weights that pick each row's largest output, or the first such."""
+    xp = namespace(a)
+    return xp.astype(beside(np.arange(a.shape[0])[:, None], a) == xp.argmax(a, axis=0), xp.float64)
 
 
 def less_average(own: Array, shared: Array, against: Array) -> Array:

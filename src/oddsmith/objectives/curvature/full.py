@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from oddsmith.arrays import Array, Floats, Integers, namespace
+from oddsmith.arrays import Array, Floats, Integers, namespace, take, to_host
 from oddsmith.designs import Arrow, Design
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
@@ -94,6 +94,11 @@ class Full(Curvature):
     def factor(self, precision: Floats) -> "Cholesky":
         return Cholesky(self, precision)
 
+    def well_conditioned(self, inverse: Covariance) -> bool:
+        """float32 products, summed in float64, err by about 1e-8 times the variance inflation."""
+        scatter = self.matrix.diagonal().reshape(-1, self.shape[1]).mean(axis=0)
+        return bool((inverse.variances() * scatter).max() < 100)
+
 
 class _Entrywise(Covariance):
     """A covariance whose entries are at hand, wherever ΦᵀRΦ has them."""
@@ -119,21 +124,38 @@ class _Entrywise(Covariance):
     def covariances(self, design: Design, single: bool = False) -> Array:
         """Each row's covariance between outputs, with shape (outputs, outputs, rows)."""
         if self.outputs == 1:
-            return design.quadratic(self.selected, single)[None, None, :]
-        outputs, pairs = range(self.outputs), {}
-        for k, j in itertools.combinations_with_replacement(outputs, 2):
-            block = Arrow.of((self._blocks[k, j] + self._blocks[j, k]) / 2)
-            pairs[k, j] = pairs[j, k] = design.quadratic(block, single)
-        xp = namespace(pairs[0, 0])
-        return xp.stack([xp.stack([pairs[k, j] for j in outputs]) for k in outputs])
+            return design.quadratics([self.selected], single)[None, ...]
+        firsts, seconds = np.triu_indices(self.outputs)
+        blocks = self._blocks[firsts, seconds] + self._blocks[seconds, firsts]
+        pairs = design.quadratics([Arrow.of(block / 2) for block in blocks], single)
+        index = np.zeros((self.outputs,) * 2, int)
+        index[firsts, seconds] = index[seconds, firsts] = range(len(firsts))
+        return namespace(pairs).reshape(take(pairs, index.ravel()), (*index.shape, -1))
 
     def latent(self, design: Design, against: Array | None = None, single: bool = False) -> Array:
-        covariances = self.covariances(design, single)
-        xp = namespace(covariances)
-        own = xp.stack([covariances[k, k, :] for k in range(self.outputs)])
+        if self.outputs == 1:
+            return design.quadratics([self.selected], single)
         if against is None:
-            return own
+            own = [Arrow.of(self._blocks[k, k]) for k in range(self.outputs)]
+            return design.quadratics(own, single)
+        covariances, xp = self.covariances(design, single), namespace(against)
+        own = xp.stack([covariances[k, k, :] for k in range(self.outputs)])
         return less_average(own, xp.sum(covariances * against, axis=1), against)
+
+    def behind_leader(self, design: Design, a: Array, single: bool = False) -> Array:
+        """Rows go by their leader, so that each needs only the pairs that it is in."""
+        if self.outputs == 1:
+            return self.latent(design, single=single)
+        xp, blocks = namespace(a), self._blocks
+        leader = to_host(xp.argmax(a, axis=0))
+        order, parts = np.argsort(leader.astype(np.int16), kind="stable"), []
+        for j, rows in enumerate(np.split(order, np.cumsum(np.bincount(leader))[:-1])):
+            if len(rows):
+                others = np.delete(np.arange(self.outputs), j)
+                gaps = blocks[others, others] - blocks[others, j] - blocks[j, others] + blocks[j, j]
+                found = design[rows].quadratics(list(map(Arrow.of, gaps)), single)
+                parts.append(xp.concat([found[:j, :], xp.zeros_like(found[:1, :]), found[j:, :]]))
+        return take(xp.concat(parts, axis=1), np.argsort(order), axis=-1)
 
 
 class Cholesky(_Entrywise):

@@ -79,7 +79,12 @@ class Column:
 
     def survey(self, cells: pa.Array, start: Place) -> None:
         """Take in the next batch of cells."""
-        distinct, repeats = pc.value_counts(cells).flatten()
+        plain = pc.match_substring_regex(cells, spellings.PLAIN_DECIMAL)
+        if plain.true_count:
+            row = first_true(plain)
+            self.counts[Form.DECIMAL_POINT] += plain.true_count
+            self.witnesses.setdefault(Form.DECIMAL_POINT, (start.down(row), cells[row].as_py()))
+        distinct, repeats = pc.value_counts(cells.filter(pc.invert(plain))).flatten()
         for form, pattern in spellings.SIEVES:
             fits = pc.match_substring_regex(distinct, pattern)
             if not fits.true_count:

@@ -1,5 +1,6 @@
 """CSV and its relatives, as sheets of text cells."""
 
+import codecs
 import csv
 import unicodedata
 from collections import Counter
@@ -9,16 +10,21 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-import charset_normalizer
+import chardet
 import duckdb
 import pyarrow as pa
 
 from oddsmith.errors import InputError, TooLargeError, notify
 from oddsmith.sources.files import layout
 from oddsmith.sources.files.table import check_width
+from oddsmith.sources.stream import read_ahead
 
 LONGEST_LINE = 2**23
 ENCODING_SAMPLE_BYTES = 2**24
+ENCODINGS = (  # Unicode, and the code pages in which Excel saves CSV
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp874", "cp932", "gb18030", "cp949", "big5", *(f"cp{page}" for page in range(1250, 1258))),
+)
 CELLS_PER_BATCH = 2**21
 DELIMITERS = "\t;|,"  # a tie goes to the first: commas also turn up inside cells
 END = "\0"  # a last row of ours, which goes missing if an open quote swallows the rest
@@ -54,7 +60,7 @@ class DelimitedSheet:
     def batches(self) -> Generator[list[pa.Array]]:
         self._write_copy()
         last_cell = None
-        with closing(self._split()) as batches:
+        with closing(read_ahead(self._split())) as batches:
             for batch in batches:
                 last_cell = batch[0][-1].as_py()
                 cells = layout.strip(batch.columns)
@@ -186,20 +192,18 @@ class DelimitedSheet:
 def _encoding(path: Path) -> str:
     with path.open("rb") as stream:
         sample = stream.read(ENCODING_SAMPLE_BYTES)
-    if len(sample) == ENCODING_SAMPLE_BYTES:
-        # Stop between characters, or the sample would be valid in no multi-byte encoding.
-        sample = sample[: next((n for n in range(len(sample), 0, -4) if sample[n - 1] < 48), None)]
-    match = charset_normalizer.from_bytes(sample).best()
-    if match is None:
+    found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE_BYTES, include_encodings=ENCODINGS)
+    if found["encoding"] is None:
         raise InputError(f"{path} is not text. The formats are CSV, TSV, .parquet and .xlsx.")
-    if match.encoding in ("ascii", "utf_8"):
-        return "utf_8_sig"
-    if not match.encoding.startswith("utf"):
+    encoding = codecs.lookup(found["encoding"]).name
+    if encoding in ("ascii", "utf-8"):
+        return "utf-8-sig"
+    if not encoding.startswith("utf"):
         notify(
-            f"{path} is read as {match.encoding}. If its letters look wrong, save it as UTF-8 "
+            f"{path} is read as {encoding}. If its letters look wrong, save it as UTF-8 "
             'with a byte-order mark (in Excel, "CSV UTF-8").'
         )
-    return match.encoding
+    return encoding
 
 
 def _regularity(lines: list[str], delimiter: str) -> float:

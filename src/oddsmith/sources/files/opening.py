@@ -11,6 +11,7 @@ from typing import get_args
 from oddsmith.errors import InputError, suggestion
 from oddsmith.sources.files.spellings import DateOrder, DecimalMark
 from oddsmith.sources.files.table import FileTable, Kind, Scan
+from oddsmith.sources.threads import some_budget
 
 
 def open_table(
@@ -50,7 +51,7 @@ def open_table(
     wanted = None if columns is None else set(columns)
 
     scan: Scan
-    with ExitStack() as cleanup:
+    with some_budget(), ExitStack() as cleanup:
         if _all_parquet(paths):
             from oddsmith.sources.files.parquet import open_parquet
 

@@ -16,6 +16,7 @@ from oddsmith.sources.files.literals import string
 from oddsmith.sources.files.spellings import DateOrder, DecimalMark, Form
 from oddsmith.sources.files.spool import Spool
 from oddsmith.sources.files.table import Kind, Scan, check_same_columns, unrepeated
+from oddsmith.sources.threads import each
 
 SAMPLE_ROWS = 2048
 
@@ -47,13 +48,15 @@ def load_sheets(
         context = Context({DECIMAL.option: mark, DATES.option: dates}, neighbours, survey.commas)
         readers[name] = column.reader(kinds.get(name), context)
 
+    def convert(text: pa.Table, start: Place) -> pa.Table:
+        def read(name: str) -> pa.Array:
+            return columns[name].read(readers[name], text[name].chunk(0), start)
+
+        return pa.table(each(read, list(columns), len(text)), names=list(columns))
+
     typed = Spool(scratch / "typed")
     for start, text in zip(survey.starts, survey.text.drain(list(columns)), strict=True):
-        arrays = [
-            column.read(readers[name], text[name].chunk(0), start)
-            for name, column in columns.items()
-        ]
-        typed.append(pa.table(arrays, names=list(columns)))
+        typed.append(convert(text, start))
     return survey.names, survey.n_rows, lambda names, _: typed.scan(names)
 
 
@@ -84,16 +87,12 @@ class _Survey:
                 if not len(cells[0]):
                     continue
                 cells = [
-                    pc.coalesce(each, string("")) if each.null_count else each for each in cells
+                    pc.coalesce(part, string("")) if part.null_count else part for part in cells
                 ]
                 blank = {index for index in blank if not has_text(cells[index]).true_count}
-                self._sample = self._sample or [each[:SAMPLE_ROWS] for each in cells]
-                for name, index in positions.items():
-                    self.columns[name].survey(cells[index], start)
+                self._sample = self._sample or [part[:SAMPLE_ROWS] for part in cells]
                 if positions:
-                    arrays = [cells[index] for index in positions.values()]
-                    self.text.append(pa.table(arrays, names=list(positions)))
-                    self.starts.append(start)
+                    self._take({name: cells[index] for name, index in positions.items()}, start)
                 start, last = start.down(len(cells[0])), cells
         if last and start.row > 2:
             _refuse_totals(last, start.down(-1))
@@ -103,6 +102,12 @@ class _Survey:
         check_same_columns(sheet.path, names, self._first, self.names)
         self.n_rows += start.row
         self.commas &= sheet.comma_separated
+
+    def _take(self, cells: dict[str, pa.Array], start: Place) -> None:
+        table = pa.table(cells)
+        each(lambda name: self.columns[name].survey(cells[name], start), list(cells), len(table))
+        self.text.append(table)
+        self.starts.append(start)
 
     def sampled_forms(self) -> set[Form]:
         """The forms at the top of every column, wanted or not, that is all numbers or dates."""

@@ -80,11 +80,9 @@ class Form(Enum):
     WORD = "(?s:.*)"
 
 
-SIEVES = [
-    # Most distinct cells of a large file are plain decimals. This spares them the other tests.
-    (Form.DECIMAL_POINT, r"^-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))$"),
-    *((form, f"(?i)^(?:{form.value})$") for form in Form),
-]
+SIEVES = [(form, f"(?i)^(?:{form.value})$") for form in Form]
+PLAIN_DECIMAL = r"^-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))$"
+"""Most cells of a large file are these. Setting them aside spares them the hashing and sieves."""
 
 
 def to_text(cells: pa.Array, gaps: Collection[str]) -> pa.Array:
