@@ -32,6 +32,7 @@ class LearntPrior(ABC):
         self.units[0] = (INTERCEPT_SCALE * scale) ** -2 if layout.has_intercept else 0
         self.learnt = np.flatnonzero(self.units[1:] > 0) + 1
         self._fixed = Penalty(start, np.where(self.units > 0, self.units, np.inf))
+        self._mixer = Anderson()
 
     @abstractmethod
     def precisions(self) -> Floats:
@@ -58,9 +59,10 @@ class LearntPrior(ABC):
 
     def tune(self, evidence: Quadratic, tolerance: float) -> None:
         """Iterate to the fixed point, or until a step is a twentieth of the first."""
-        mixer, first = Anderson(), 0.0
-        max_steps = 2 if evidence.curvature and not evidence.curvature.exact else 100
-        for _ in range(max_steps if len(self.learnt) else 0):
+        exact, first = evidence.curvature and evidence.curvature.exact, 0.0
+        mixer = self._mixer if exact else Anderson()
+        mixer.move_on()
+        for _ in range((100 if exact else 2) if len(self.learnt) else 0):
             image = self.update(*self.moments(evidence))
             change = np.abs(image - self.state).max()
             self.state, first = mixer.following(self.state, image), first or change

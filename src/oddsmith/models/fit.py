@@ -267,7 +267,7 @@ def _refined(
         )
     if isinstance(likelihood, GaussianFamily) and likelihood.canonical:
         return laplace, kind
-    if possible and plan.pass_cost * (1 + plan.cost(plan.form)) < REFINEMENT_BUDGET:
+    if possible and plan.pass_cost + plan.hessian_cost < REFINEMENT_BUDGET:
         skewed = skewness(objective.loss, laplace) > SKEW_LIMIT
         belief = propagate(objective, laplace) if skewed else None
         return (belief, "ep") if belief else (laplace, kind)

@@ -88,10 +88,15 @@ class Plan:
         return work / self.pass_cost
 
     @property
+    def hessian_cost(self) -> float:
+        return self.cost(self.form) * self.pass_cost
+
+    @property
     def tolerance(self) -> float:
         """A problem is small if converging fully costs too little to be worth saving."""
         cost = self.pass_cost / self.slowness
-        if not self.form.exact or cost > (1e6 if self.point_only else 2e6):
+        small = cost < (1e6 if self.point_only else 2e6) and self.hessian_cost < 3e7
+        if not (small and self.form.exact):
             return LOOSE
         # The curvature is gathered one step before the end, so that step must be tiny.
         return 1e-7 if self.point_only else 1e-13

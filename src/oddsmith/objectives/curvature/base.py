@@ -109,7 +109,8 @@ def less_average(own: Array, shared: Array, against: Array) -> Array:
 
 def scattered(values: Floats, index: Integers, width: int, axis: int = -1) -> Floats:
     """`values` at the places `index` of a longer axis, with zeros between."""
-    moved = np.moveaxis(values, axis, 0)
-    wide = np.zeros((width, *moved.shape[1:]))
-    wide[index] = moved
-    return np.ascontiguousarray(np.moveaxis(wide, 0, axis))
+    shape = list(values.shape)
+    shape[axis] = width
+    wide = np.zeros_like(values, float, shape=shape)
+    wide.swapaxes(0, axis)[index] = values.swapaxes(0, axis)
+    return wide

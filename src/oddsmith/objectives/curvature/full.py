@@ -33,7 +33,7 @@ def flattened(vectors: Floats) -> Floats:
 def unflattened(flat: Floats, outputs: int) -> Floats:
     if outputs == 1:
         return flat[..., None, :]
-    return contrasts(outputs).T @ flat.reshape(*flat.shape[:-1], outputs - 1, -1)
+    return contrasts(outputs).T @ flat.reshape(*flat.shape[:-1], outputs - 1, flat.shape[-1] // (outputs - 1))
 
 
 def _rotated(blocks: Floats, rotation: Floats) -> Floats:
@@ -214,13 +214,20 @@ class Cholesky(_Entrywise):
         return self._with_tail(free, tail, self._split + len(spread))
 
     @functools.cached_property
+    def _root(self) -> Floats:
+        """L⁻¹, with a column for every weight of the head. Its square is their covariance."""
+        root = lapack.dtrtri(self._lower, lower=1)[0] if self._lower.size else self._lower
+        return root if isinstance(self._free, slice) else scattered(root, self._free, self._split)
+
+    def variances(self) -> Floats:
+        if self._has_tail:
+            return super().variances()
+        root = unflattened(self._root, self.outputs)
+        return np.asarray(np.einsum("ikp,ikp->kp", root, root))
+
+    @functools.cached_property
     def selected(self) -> Arrow:
-        head = self._lower
-        if head.size:
-            root = lapack.dtrtri(head, lower=1)[0]
-            head = root.T @ root
-        if not isinstance(self._free, slice):
-            head = scattered(scattered(head, self._free, self._split), self._free, self._split, 0)
+        head = self._root.T @ self._root
         if not self._has_tail:
             return Arrow.of(head)
         cross = -self._lean @ head

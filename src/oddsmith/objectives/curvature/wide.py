@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import blas, lapack
 
 from oddsmith.arrays import Array, Floats, Integers, namespace, to_host
 from oddsmith.designs import Arrow, Design
@@ -130,9 +131,8 @@ class LowRank(Curvature):
         mass, sums = ones @ ones, (ones @ self.root)[None]
         level = np.array([[mass + precision[0]]])
         share = (1 - np.sqrt(1 - mass / level)) / (mass or 1.0)
-        return Centred(
-            level, sums / level, precision[None], self.root - np.outer(ones, share * sums)
-        )
+        root = blas.dger(-share.item(), ones, sums[0], a=self.root)
+        return Centred(level, sums / level, precision[None], root)
 
 
 def _sum_to_zero(vectors: Floats) -> Floats:
@@ -181,8 +181,9 @@ class Centred(Covariance):
         """B, where the slopes' covariance is diag(spread) − BᵀB."""
         if self._root is None:
             return np.zeros((0, self._spread.shape[1]))
-        whitened = linalg.solve_triangular(self._lower, self._root, lower=True, check_finite=False)
-        return np.asarray(whitened * np.sqrt(self._spread))
+        whitened = blas.dtrmm(1.0, lapack.dtrtri(self._lower, lower=1)[0], self._root, lower=1)
+        whitened *= np.sqrt(self._spread)
+        return np.asarray(whitened)
 
     def _uncentred(self, vectors: Floats) -> Floats:
         vectors[..., 0] -= (vectors * self._means).sum(axis=-1)
