@@ -127,3 +127,11 @@ def test_help_imports_nothing_heavy_and_a_small_fit_needs_no_compiler():
             [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
         )
         assert unwanted not in done.stdout.split()
+
+
+def test_messages_name_flags_and_not_python_options(command):
+    pd.DataFrame({"x": range(30), "y": [0] * 15 + [1] * 15}).to_csv("apart.csv", index=False)
+    status, _, said = command("fit apart.csv --formula y~x --prior none")
+    assert status == 1
+    assert "--prior jeffreys" in said
+    assert "prior=" not in said

@@ -140,3 +140,10 @@ def test_a_sparse_matrix_with_an_index_out_of_range():
     broken.indices[0] = -1
     with pytest.raises(od.InputError, match="malformed"):
         od.LogisticRegression().fit(broken, y)
+
+
+def test_a_binomial_posterior_cannot_be_carried_on_about_the_other_label():
+    X, y = classes()
+    earlier = od.GLM("binomial", "cloglog", event=1).fit(X, y)
+    with pytest.raises(od.InputError, match="earlier posterior is about '1'"):
+        od.GLM("binomial", "cloglog", event=0, prior=earlier.posterior_).fit(X, y)

@@ -189,3 +189,11 @@ def test_two_spellings_of_a_level_get_a_notice():
 def test_a_column_of_vectors():
     with pytest.raises(od.InputError, match="Stack vectors"):
         od.LogisticRegression().fit(X.assign(v=list(np.ones((len(X), 2)))), Y)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
+def test_long_codes_stay_apart_beside_a_gap(frame):
+    codes = pd.array([2**60, 2**60 + 1, None, 2**60 + 1] * 10, "Int64")
+    table = frame(pd.DataFrame({"code": codes, "y": [1.0, 2.0, 4.0, 2.5] * 9 + [1, 2, 4, None]}))
+    model = od.GLM(prior=None, missing="indicator", categorical=["code"]).fit(table, "y")
+    assert_allclose(model.predict(table)[:3], [1, (10 * 2 + 9 * 2.5) / 19, 4])

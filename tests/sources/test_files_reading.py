@@ -336,7 +336,7 @@ def test_bad_workbooks(book, monkeypatch):
 def test_no_dataframe_library_is_imported(book, tmp_path):
     script = """
 import sys
-from oddsmith.sources.files import atomic_write
+from oddsmith.atomic import atomic_write
 assert "pyarrow" not in sys.modules
 from oddsmith.sources.files import open_table, write_table
 penguins, book, copy = sys.argv[1:]

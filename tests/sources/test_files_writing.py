@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError
-from oddsmith.sources.files import atomic_write, write_table
+from oddsmith.sources.files import write_table
 
 BATCH = pa.table({"label": ["Zoë", None], "p": [1 / 3, -2.5]})
 

@@ -15,8 +15,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import oddsmith as od
-from oddsmith.features import supply
-from oddsmith.sources import cluster
+from oddsmith.sources import cluster, supply
 from tests.data import classes, mixed
 
 DATA = mixed(30_000, 70).sort_values(["event", "group"], ignore_index=True)

@@ -88,7 +88,7 @@ def contrast(posterior: Posterior, weights: Any, level: float, ratios: bool) -> 
             f"A contrast needs one multiplier for each of the {len(posterior.mean)} weights."
         )
     model = posterior.model
-    if model.schema.target.event == 0 and model.likelihood.outputs == 1:
+    if model.schema.target.event_sign < 0:
         matrix = -matrix
     ratio = require_ratio(model) if ratios else None
     columns = estimates(model, matrix @ posterior.mean, posterior.std_of(matrix), level, ratio)

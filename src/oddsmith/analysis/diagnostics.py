@@ -43,9 +43,7 @@ def residuals(model: Regression, rows: Rows, kind: str) -> Floats:
         )
     else:
         squares = rows.weighted(2 * np.maximum(loss[0] - likelihood.saturated(y), 0))
-    return np.asarray(
-        np.sign(response) * np.sqrt(squares) * (-1 if model.schema.target.event == 0 else 1)
-    )
+    return np.asarray(np.sign(response) * np.sqrt(squares) * model.schema.target.event_sign)
 
 
 def influence(model: Regression, loss: Loss) -> dict[str, Floats]:

@@ -49,7 +49,7 @@ def marginal_effects(
         {"class": np.repeat(target.names, len(names)).tolist()} if len(values) > 1 else {}
     )
     table["column"] = names * len(values)
-    sign = -1 if target.event == 0 and len(values) == 1 else 1
+    sign = target.event_sign
     table |= estimates(model, sign * values.ravel(), np.sqrt(np.maximum(variances, 0)), level)
     notes = ["A number's effect is per unit. A level's is against its factor's reference level."]
     what = "probability" if model.has_classes else "mean"

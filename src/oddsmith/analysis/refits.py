@@ -1,5 +1,6 @@
 """Tests of whole terms, and profile intervals. Those that refit take the training rows again."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import InputError, suggestion
 from oddsmith.features.intake import Intake
 from oddsmith.inference.firth import Jeffreys
+from oddsmith.models.measures import saturated_loss
 from oddsmith.models.options import Options
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.problem import flat_penalty, null_point, plan_for, weighted
@@ -38,9 +40,7 @@ def training_loss(model: Regression, intake: Intake, centre: Floats | None = Non
     )
     loss = Loss(data, model.likelihood, model.dispersion)
     if centre is None:
-        saturated = data.sweep(
-            lambda rows: float(np.sum(rows.weighted(model.likelihood.saturated(rows.target))))
-        )
+        saturated = data.sweep(functools.partial(saturated_loss, model.likelihood))
         deviance = 2 * (loss.expand(model.belief.mean)[0].value * model.dispersion - saturated)
         if abs(deviance - facts.deviance) > 0.01 * model.dispersion + 1e-6 * facts.deviance:
             raise InputError(
@@ -130,19 +130,15 @@ def profile_intervals(
                 f"There is no coefficient {name!r}. {suggestion(name, posterior.names)}"
             )
     model.quantile(level)
-    chosen, z = (
-        [posterior.names.index(name) for name in names or posterior.names],
-        special.ndtri((1 + level) / 2),
-    )
+    chosen = [posterior.names.index(name) for name in names or posterior.names]
+    z = special.ndtri((1 + level) / 2)
     centred, flat = _refitter(model, training_loss(model, intake)), model.belief.prior
     ends = np.zeros((len(chosen), 2))
     for row, i in enumerate(chosen):
         j, refit, best = posterior.columns[i], centred, model.belief.mean
         if j == 0:  # the intercept is about the user's origin
-            refit, best = (
-                _refitter(model, training_loss(model, intake, 0 * model.centre)),
-                posterior.uncentred(best),
-            )
+            refit = _refitter(model, training_loss(model, intake, 0 * model.centre))
+            best = posterior.uncentred(best)
         held = replace(
             flat, precision=np.where(np.arange(layout.width) == j, np.inf, flat.precision)
         )
@@ -150,7 +146,7 @@ def profile_intervals(
         ends[row] = [
             _limit(refit, held, best, j, side * z * posterior.std[i], floor, z) for side in (-1, 1)
         ]
-    sign = -1 if model.schema.target.event == 0 else 1
+    sign = model.schema.target.event_sign
     values = np.column_stack([sign * posterior.mean[chosen], np.sort(sign * ends, axis=1)]).T
     titles = require_ratio(model) if ratios else "estimate", "lower", "upper"
     columns: dict[str, Any] = {"term": [posterior.names[i] for i in chosen]}

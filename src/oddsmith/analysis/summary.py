@@ -12,11 +12,14 @@ from oddsmith.designs import Role
 from oddsmith.errors import InputError, listed
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.schema import Schema
+from oddsmith.features.target import Target
 from oddsmith.likelihoods import LabelNoise
 from oddsmith.likelihoods.families import NegativeBinomial
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.regression import Facts, Regression
+
+FEW_GROUPS = 30
 
 PRIORS = {
     None: "none (maximum likelihood)",
@@ -71,6 +74,8 @@ def summarise(
             "Every level has a weight, and only their differences are well determined. "
             "Ask for ratios or contrasts to see those."
         )
+    if 0 < model.facts.n_groups < FEW_GROUPS:
+        notes.append(f"With under {FEW_GROUPS} groups, clustered errors tend to be too small.")
     if aliased := [layout.names[j] for j in model.facts.aliased]:
         notes.append(f"Dropped, because earlier columns determine them: {listed(aliased, 20)}.")
     sections = np.tile(layout.term[columns], len(across)).tolist()
@@ -89,14 +94,12 @@ def _class_contrasts(posterior: Posterior, reference: Any, ratios: bool) -> tupl
     if outputs == 1:
         if reference is not None:
             raise InputError("`reference` is for softmax. With two classes, choose the `event`.")
-        return np.array([[-1.0 if target.event == 0 else 1.0]]), []
+        return np.full((1, 1), target.event_sign, float), []
     across, labels = np.eye(outputs), target.names
     if reference is not None or ratios or posterior.has_reference:
         base = 0 if reference is None else target.position(reference, "The reference")
-        across, labels = (
-            np.delete(across - across[base], base, 0),
-            labels[:base] + labels[base + 1 :],
-        )
+        across = np.delete(across - across[base], base, 0)
+        labels = labels[:base] + labels[base + 1 :]
     return across[:, posterior.first :], labels
 
 
@@ -141,7 +144,7 @@ def _head(model: Regression) -> dict[str, Any]:
     if facts.stopped:
         head["NOT CONVERGED"] = facts.stopped
     if isinstance(likelihood, LabelNoise):
-        head["Label noise"] = _noise(likelihood, facts, model.schema.target.event)
+        head["Label noise"] = _noise(likelihood, facts, model.schema.target)
     if isinstance(likelihood, NegativeBinomial):
         head["Shape"] = likelihood.shape if likelihood.shape < 1e5 else "infinite, as for Poisson"
     if facts.pearson is not None or model.dispersion != 1:
@@ -161,9 +164,9 @@ def _head(model: Regression) -> dict[str, Any]:
     }
 
 
-def _noise(likelihood: LabelNoise, facts: Facts, event: int | None) -> str:
+def _noise(likelihood: LabelNoise, facts: Facts, target: Target) -> str:
     if len(set(likelihood.floors)) > 1:
-        positives, negatives = likelihood.floors[:: 1 if event == 0 else -1]
+        positives, negatives = likelihood.floors[:: -target.event_sign]
         return f"{positives:g} false positives, {negatives:g} false negatives"
     if facts.nuisance_std is None:
         return f"{likelihood.rate:.4g} of labels"

@@ -60,10 +60,8 @@ class Table:
         if len(rows) > LONG:
             seen: Counter[Any] = Counter()
             sections = [None] * len(rows) if self.sections is None else self.sections
-            most, rows = (
-                LONG if self.sections is None else max(6, LONG // len(set(sections)) // 2),
-                [],
-            )
+            most = LONG if self.sections is None else max(6, LONG // len(set(sections)) // 2)
+            rows = []
             for row, section in enumerate(sections):
                 seen[section] += 1
                 if seen[section] <= most and len(rows) < 3 * LONG:
@@ -87,10 +85,8 @@ class Table:
         for name, value in self.head.items():
             text = f"{name + ':':{indent}}{written(value, digits=7)}"
             lines += textwrap.wrap(text, WIDTH, subsequent_indent=" " * indent)
-        widths, left = (
-            [max(map(cell_len, column)) for column in zip(*cells, strict=True)],
-            self._is_text(),
-        )
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        left = self._is_text()
         longest = max(range(len(widths)), key=lambda j: widths[j] * left[j])
         spare = WIDTH - sum(widths) - 2 * (len(widths) - 1)
         widths[longest] = min(widths[longest], max(12, widths[longest] + spare))

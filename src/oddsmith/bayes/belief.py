@@ -66,11 +66,9 @@ def log_prior_mass(penalty: Penalty) -> tuple[float, int]:
 
     A flat direction is given unit density.
     """
-    precision, earlier, dimensions = (
-        penalty.precision,
-        penalty.earlier,
-        max(1, len(penalty.mean) - 1),
-    )
+    precision = penalty.precision
+    earlier = penalty.earlier
+    dimensions = max(1, len(penalty.mean) - 1)
     flat = precision == 0
     if earlier is None:
         proper = precision[~flat & (precision < np.inf)]

@@ -76,10 +76,8 @@ def _units(layout: Layout, moments: Moments) -> Floats:
     units = moments.variance + (0 if layout.has_intercept else moments.mean**2)
     if layout.numeric[1:].all() and not (roles == Role.BASIS).any():
         return units
-    largest, sums = (
-        np.zeros(len(layout.terms)),
-        np.bincount(term, moments.variance + moments.mean**2),
-    )
+    largest = np.zeros(len(layout.terms))
+    sums = np.bincount(term, moments.variance + moments.mean**2)
     np.maximum.at(largest, term, units)
     # Two levels, each with half the variance, make the prior of one standardised 0/1 column.
     shared = {Role.BASIS: largest, Role.PAIR: 2 * largest, Role.SLOPE: sums / 2}

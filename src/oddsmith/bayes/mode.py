@@ -104,7 +104,10 @@ class _Rounds:
         if mode.nuisance and mode.nuisance.gain > 0.02:
             return False
         result = mode.result
-        allowed = rough * (5 if result.curvature and result.curvature.exact else 0.2)
+        exact = result.curvature and result.curvature.exact
+        if exact and self.change > 0.2 and self.plan.n_rows < 2 * result.point.size:
+            return False  # with so few rows, the curvature itself follows the prior
+        allowed = rough * (5 if exact else 0.2)
         return self.change < 0.05 or result.history[0] - result.value < allowed
 
     def _revised(self, mode: Mode) -> tuple[Mode, Floats]:

@@ -59,10 +59,8 @@ def without_each_row(
     if not hasattr(factor, "covariances"):  # an averaged curvature owes little to any one row
         a = to_host(a) + to_host(factor.latent(rows.design)) * slope * count / (count - 1)
         return a, to_host(factor.behind_leader(rows.design, beside(a, rows.target)))
-    spread, site = (
-        to_host(factor.covariances(rows.design)).T,
-        (to_host(curvature().matrices()) * share).T,
-    )
+    spread = to_host(factor.covariances(rows.design)).T
+    site = (to_host(curvature().matrices()) * share).T
     kept = np.eye(count) - spread @ site
     alone = np.linalg.det(kept) < 1e-9
     kept[alone] = np.eye(count)

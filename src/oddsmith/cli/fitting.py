@@ -11,12 +11,14 @@ import narwhals as nw
 
 import oddsmith as od
 from oddsmith.cli.files import check_output, split_names
+from oddsmith.cli.running import FLAGS
 from oddsmith.errors import InputError, import_extra
 from oddsmith.features.batch import require_columns
 from oddsmith.features.formula import parse, target_of
 from oddsmith.likelihoods.families import FAMILIES
 from oddsmith.models.options import choose
-from oddsmith.sources.files import FileTable, Kind, column_names, open_table
+from oddsmith.sources.files import FileTable, column_names, open_table
+from oddsmith.sources.raw import Kind
 
 MODELS: dict[str, tuple[str, dict[str, str]]] = {
     "logistic": ("LogisticRegression", {}),
@@ -28,7 +30,6 @@ MODELS: dict[str, tuple[str, dict[str, str]]] = {
     "naive_bayes": ("GaussianClassifier", {"covariance": "diagonal"}),
     **{family: ("GLM", {"family": family}) for family in ("binomial", *FAMILIES)},
 }
-FLAGS = {"sample_weight": "weights", "weights": "weight-kind", "label_noise": "label-noise"}
 
 
 def fit_table(
@@ -128,10 +129,8 @@ def _value(option: str, text: Any) -> Any:
 @contextlib.contextmanager
 def _on_cluster(table: FileTable, address: str) -> Iterator[Any]:
     """Workers read Parquet themselves. Other files are read here, and sent."""
-    distributed, frames = (
-        import_extra("distributed", "dask"),
-        import_extra("dask.dataframe", "dask"),
-    )
+    distributed = import_extra("distributed", "dask")
+    frames = import_extra("dask.dataframe", "dask")
     try:
         client = distributed.Client(address, timeout=10)
     except (OSError, ValueError):

@@ -1,6 +1,8 @@
 """Results go to standard output. Notices and mistakes go to standard error, as plain lines."""
 
 import os
+import re
+import shlex
 import signal
 import sys
 import warnings
@@ -9,6 +11,27 @@ from typing import Any
 
 from oddsmith.errors import InputError, MissingExtraError
 
+FLAGS = {"sample_weight": "weights", "weights": "weight-kind", "label_noise": "label-noise"}
+"""The options whose flags have other names."""
+
+_SETTING = re.compile(r"\b(prior|posterior|errors|missing|weights|formula)=(None|'[^']*')")
+_NAME = re.compile(
+    r"`(categorical|dispersion|drop|errors|event|exposure|formula|groups|keep|label_noise|offset"
+    r"|power|reference|level|sample_weight)=?`"
+)
+
+
+def as_flags(message: object) -> str:
+    """The library's messages name its options as Python spells them."""
+
+    def flag(match: re.Match[str]) -> str:
+        return f"--{FLAGS.get(match[1], match[1])}"
+
+    def setting(match: re.Match[str]) -> str:
+        return f"{flag(match)} {'none' if match[2] == 'None' else shlex.quote(match[2][1:-1])}"
+
+    return _NAME.sub(flag, _SETTING.sub(setting, str(message)))
+
 
 def run(app: Callable[..., Any]) -> None:
     said: set[str] = set()
@@ -16,7 +39,7 @@ def run(app: Callable[..., Any]) -> None:
     def say(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in said:
             said.add(str(message))
-            print(f"note: {message}", file=sys.stderr)
+            print(f"note: {as_flags(message)}", file=sys.stderr)
 
     warnings.showwarning = say
     for stream in (sys.stdout, sys.stderr):
@@ -28,7 +51,7 @@ def run(app: Callable[..., Any]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (InputError, MissingExtraError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {as_flags(error)}")
     except OSError as error:
         sys.exit(
             f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"

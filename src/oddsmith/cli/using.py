@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 import oddsmith as od
+from oddsmith.atomic import atomic_write
 from oddsmith.cli.files import check_output, split_names
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
 from oddsmith.estimators.progress import progress_bar
 from oddsmith.features.batch import require_columns
-from oddsmith.sources.files import FileTable, atomic_write, column_names, open_table, write_table
+from oddsmith.sources.files import FileTable, column_names, open_table, write_table
 
 
 def _load(path: Path) -> Any:

@@ -15,9 +15,9 @@ from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.estimators.progress import progress_bar
 from oddsmith.features.intake import Request
-from oddsmith.features.supply import Supply, supply_of
 from oddsmith.models.options import choose
 from oddsmith.models.predict import PerRow, for_plain, for_rows, is_plain
+from oddsmith.sources.supply import Supply, supply_of
 from oddsmith.sources.threads import ThreadBudget
 
 
@@ -80,7 +80,11 @@ class Supervised(Fitted):
         return np.asarray(classes)
 
     def _request(
-        self, labels: bool | None, drops_by_default: bool = False, classes: Any = None
+        self,
+        labels: bool | None,
+        drops_by_default: bool = False,
+        classes: Any = None,
+        online: bool = False,
     ) -> Request:
         choose("way to handle missing cells", self.missing, ("auto", "indicator", "drop", "raise"))
         if not isinstance(self.formula, str | None):
@@ -94,13 +98,14 @@ class Supervised(Fitted):
         ]
         return Request(
             labels,
-            self.formula,
-            categorical,
-            keep,
-            drop,
-            missing,
-            self.event,
-            None if classes is None else list(to_host(classes)),
+            formula=self.formula,
+            categorical=categorical,
+            keep=keep,
+            drop=drop,
+            missing=missing,
+            event=self.event,
+            classes=None if classes is None else list(to_host(classes)),
+            online=online,
         )
 
     @contextlib.contextmanager
@@ -126,6 +131,9 @@ class Supervised(Fitted):
             return for_plain(model, X, function)
         with self._reading(X) as supply:
             return for_rows(model, supply, roles, function, labelled)
+
+    def _for_each_row(self, X: Any, function: Callable[[Rows], Array], **roles: Any) -> Array:
+        return self._per_row(X, lambda rows: (function(rows),), **roles)[0]
 
 
 def squeezed(values: Array) -> Array:

@@ -12,8 +12,9 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Fitted
 from oddsmith.features.bases import Bumps, Distinct, Steps
-from oddsmith.features.batch import frame_of, require_columns
+from oddsmith.features.batch import require_columns
 from oddsmith.sources.limits import require_memory
+from oddsmith.sources.raw import frame_of
 
 
 class BaseBasis(TransformerMixin, Fitted):  # type: ignore[misc]

@@ -68,10 +68,7 @@ class Classifier(ClassifierMixin, InspectedRegression):  # type: ignore[misc]
                 "A `label_noise` pair is for two classes. It is the false-positive and "
                 "false-negative rates, which must sum to less than one."
             )
-        positives, negatives = map(float, noise)
-        return LabelNoise(
-            clean, (positives, negatives) if target.event == 0 else (negatives, positives)
-        )
+        return LabelNoise(clean, tuple(map(float, noise))[:: -target.event_sign])
 
     @property
     def label_noise_(self) -> float | tuple[float, ...]:
@@ -80,7 +77,7 @@ class Classifier(ClassifierMixin, InspectedRegression):  # type: ignore[misc]
             return 0.0
         if len(set(likelihood.floors)) == 1:
             return likelihood.rate
-        return likelihood.floors[:: 1 if self.model_.schema.target.event == 0 else -1]
+        return likelihood.floors[:: -self.model_.schema.target.event_sign]
 
     def predict_proba(
         self, X: Any, offset: Any = None, exposure: Any = None, method: str = "auto"
@@ -97,22 +94,22 @@ class Classifier(ClassifierMixin, InspectedRegression):  # type: ignore[misc]
                 raise InputError(
                     "'scaled_probit' approximates the logistic integral. Probit's is exact."
                 )
-        return self._per_row(
-            X, lambda rows: (model.probabilities(rows, method),), offset=offset, exposure=exposure
-        )[0]
+        return self._for_each_row(
+            X, lambda rows: model.probabilities(rows, method), offset=offset, exposure=exposure
+        )
 
     def predict_log_proba(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         odds = self.model_.log_odds
-        return self._per_row(
-            X, lambda rows: (log_probabilities(odds(rows)),), offset=offset, exposure=exposure
-        )[0]
+        return self._for_each_row(
+            X, lambda rows: log_probabilities(odds(rows)), offset=offset, exposure=exposure
+        )
 
     def decision_function(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """The log-odds of `predict_proba`, or for softmax its logarithm."""
         odds = self.model_.log_odds
-        return self._per_row(
-            X, lambda rows: (squeezed(odds(rows)),), offset=offset, exposure=exposure
-        )[0]
+        return self._for_each_row(
+            X, lambda rows: squeezed(odds(rows)), offset=offset, exposure=exposure
+        )
 
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """The likeliest class."""

@@ -47,14 +47,8 @@ class BaseDiscriminant(ClassifierMixin, Supervised):  # type: ignore[misc]
             if earlier:
                 self._fitted = generative.update(earlier, take_more(earlier.schema, supply, roles))
             else:
-                self._fitted = generative.fit(
-                    take_in(
-                        supply,
-                        roles,
-                        replace(self._request(True, classes=classes), online=classes is not None),
-                    ),
-                    settings,
-                )
+                request = self._request(True, classes=classes, online=classes is not None)
+                self._fitted = generative.fit(take_in(supply, roles, request), settings)
             self.n_passes_ = supply.passes
         return self
 
@@ -91,16 +85,16 @@ class BaseDiscriminant(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         odds = self.model_.log_odds
-        return self._per_row(X, lambda rows: (probabilities(odds(rows)),))[0]
+        return self._for_each_row(X, lambda rows: probabilities(odds(rows)))
 
     def predict_log_proba(self, X: Any) -> Array:
         odds = self.model_.log_odds
-        return self._per_row(X, lambda rows: (log_probabilities(odds(rows)),))[0]
+        return self._for_each_row(X, lambda rows: log_probabilities(odds(rows)))
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of `predict_proba`, or for more than two classes its logarithm."""
         odds = self.model_.log_odds
-        return self._per_row(X, lambda rows: (squeezed(odds(rows)),))[0]
+        return self._for_each_row(X, lambda rows: squeezed(odds(rows)))
 
     def predict(self, X: Any) -> Array:
         return classify(self, X, self.model_.log_odds, {})
@@ -201,7 +195,7 @@ class FisherDiscriminant(TransformerMixin, BaseDiscriminant):  # type: ignore[mi
 
     def transform(self, X: Any) -> Array:
         model, weights = self.model_, self.model_.projection[0][: self.n_components]
-        return self._per_row(X, lambda rows: (model.checked(rows, rows.design.apply(weights)),))[0]
+        return self._for_each_row(X, lambda rows: model.checked(rows, rows.design.apply(weights)))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         return np.array([f"fisher{k}" for k in range(len(self.components_))], object)

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from oddsmith.arrays import Array, Floats
 from oddsmith.errors import InputError
 from oddsmith.estimators.inspection import InspectedRegression
-from oddsmith.features.intake import Intake
+from oddsmith.features.intake import Intake, Request
 from oddsmith.likelihoods import Likelihood, binomial
 from oddsmith.likelihoods.families import FAMILIES, NegativeBinomial, Tweedie
 from oddsmith.likelihoods.links import LINKS
@@ -91,6 +91,10 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
             return False
         return None if self.event is None else True
 
+    def _request(self, *arguments: Any, **options: Any) -> Request:
+        """The mean is the event's probability, so the event is the class that is coded 1."""
+        return replace(super()._request(*arguments, **options), event_last=True)
+
     def _family(self) -> Likelihood:
         choose("family", self.family, ["binomial", *FAMILIES])
         for option, family in {
@@ -140,19 +144,11 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
         return super()._options(dispersion)
 
     def _likelihood(self, intake: Intake) -> Likelihood:
-        likelihood, schema = self._family(), intake.schema
-        if len(schema.target.names) > 2:
+        likelihood = self._family()
+        if len(intake.schema.target.names) > 2:
             raise InputError("A binomial target has two labels. For more, use LogisticRegression.")
         if intake.target and intake.target.classes is None:
             likelihood.check(np.array(intake.target.extremes))
-        if (
-            schema.target.event == 0
-        ):  # the mean is the event's probability, so it is the one coded 1
-            classes = schema.target.classes
-            assert classes is not None
-            intake.schema = replace(
-                schema, target=replace(schema.target, classes=classes[::-1], event=1)
-            )
         return likelihood
 
     @property
@@ -175,17 +171,15 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """Each row's mean, averaged over the posterior where that average exists."""
         mean = self.model_.mean
-        return self._per_row(X, lambda rows: (mean(rows)[0, :],), offset=offset, exposure=exposure)[
-            0
-        ]
+        return self._for_each_row(
+            X, lambda rows: mean(rows)[0, :], offset=offset, exposure=exposure
+        )
 
     @available_if(lambda self: self.family == "binomial")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """The probabilities of a failure and of a success."""
         probabilities = self.model_.probabilities
-        return self._per_row(
-            X, lambda rows: (probabilities(rows),), offset=offset, exposure=exposure
-        )[0]
+        return self._for_each_row(X, probabilities, offset=offset, exposure=exposure)
 
 
 def _threshold(link: Any) -> Threshold:

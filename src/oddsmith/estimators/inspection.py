@@ -111,7 +111,7 @@ class InspectedRegression(BaseRegression):
         choose("kind of residual", kind, ("deviance", "pearson", "response"))
         block = functools.partial(diagnostics.residuals, self.model_, kind=kind)
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-        return self._per_row(X, lambda rows: (block(rows),), labelled=True, **roles)[0]
+        return self._for_each_row(X, block, labelled=True, **roles)
 
     def influence(
         self,

@@ -10,7 +10,7 @@ from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised, squeezed
 from oddsmith.features.intake import Intake, continued, take_in, take_more
-from oddsmith.features.supply import Supply
+from oddsmith.features.target import Target
 from oddsmith.likelihoods import Likelihood
 from oddsmith.models import online
 from oddsmith.models.fit import fit
@@ -18,6 +18,13 @@ from oddsmith.models.options import Options
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.problem import pose
 from oddsmith.models.regression import Regression
+from oddsmith.sources.supply import Supply
+
+
+def _require_same_classes(target: Target, classes: Any) -> None:
+    everyone = list(range(len(target.names)))
+    if classes is not None and sorted(map(target.position, classes)) != everyone:
+        raise InputError("`classes` is not the same as on the first call.")
 
 
 class BaseRegression(Supervised):
@@ -38,15 +45,15 @@ class BaseRegression(Supervised):
 
     def _options(self, dispersion: float | None = 1.0) -> Options:
         return Options(
-            self.prior,
-            self.posterior,
-            self.solver,
-            self.tol,
-            self.max_iter,
-            self.errors,
-            self.weights,
-            dispersion,
-            self.forgetting,
+            prior=self.prior,
+            posterior=self.posterior,
+            solver=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            errors=self.errors,
+            weights=self.weights,
+            forgetting=self.forgetting,
+            dispersion=dispersion,
         )
 
     def _earlier(self) -> Regression | None:
@@ -59,7 +66,7 @@ class BaseRegression(Supervised):
 
     def _carrying_on(self, earlier: Regression, supply: Supply, roles: dict[str, Any]) -> Intake:
         intake = take_more(earlier.schema, supply, roles)
-        intake.schema = intake.schema.with_roles(roles)
+        intake = replace(intake, schema=intake.schema.with_roles(roles))
         theirs, mine = earlier.likelihood.describe(), self._likelihood(intake).describe()
         if theirs != mine:
             raise InputError(
@@ -145,18 +152,10 @@ class BaseRegression(Supervised):
         with self._reading(X) as supply:
             if model:
                 intake = self._carrying_on(model, supply, roles)
-                if classes is not None and sorted(
-                    map(model.schema.target.position, classes)
-                ) != list(range(len(model.schema.target.names))):
-                    raise InputError("`classes` is not the same as on the first call.")
+                _require_same_classes(model.schema.target, classes)
             else:
-                intake = take_in(
-                    supply,
-                    roles,
-                    replace(
-                        self._request(self._labels, not options.bayesian, classes), online=True
-                    ),
-                )
+                request = self._request(self._labels, not options.bayesian, classes, online=True)
+                intake = take_in(supply, roles, request)
                 if self.prior is None:
                     self._adopt(fit(pose(intake, self._likelihood(intake), options)), supply)
                     return self
@@ -248,13 +247,14 @@ class BaseRegression(Supervised):
         """
         model = self.model_
         model.quantile(level)
-        event = model.schema.target.event
+        target, event = model.schema.target, model.schema.target.event
 
         def block(rows: Rows) -> tuple[Array, Array]:
             lower, upper = model.interval(rows, level)
             if lower.shape[0] > 1:
                 return (lower, upper) if event is None else (lower[event, :], upper[event, :])
-            return (1 - upper[0, :], 1 - lower[0, :]) if event == 0 else (lower[0, :], upper[0, :])
+            lower, upper = (lower, upper)[:: target.event_sign]
+            return target.of_event(lower[0, :]), target.of_event(upper[0, :])
 
         lower, upper = self._per_row(X, block, offset=offset, exposure=exposure)
         return lower, upper
@@ -278,9 +278,7 @@ class BaseRegression(Supervised):
                 model.within_domain(model.likelihood.mean(rows.predictor(draw))) for draw in draws
             ]
             stacked = xp.stack(means) if len(draws[0]) > 1 else xp.concat(means)
-            return (
-                1 - stacked if model.schema.target.event == 0 and len(draws[0]) == 1 else stacked,
-            )
+            return (model.schema.target.of_event(stacked),)
 
         drawn = self._per_row(X, block, offset=offset, exposure=exposure)[0]
         return namespace(drawn).moveaxis(drawn, -1, 0)

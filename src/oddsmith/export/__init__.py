@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError, import_extra
 from oddsmith.export.prediction import Prediction
-from oddsmith.features.batch import Raw, Reader, frame_of
+from oddsmith.features.batch import Reader
 from oddsmith.features.terms import MISSING
-from oddsmith.sources.files.atomic import atomic_write
+from oddsmith.sources.raw import Raw, frame_of
 
 if TYPE_CHECKING:
     import onnx

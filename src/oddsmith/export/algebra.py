@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
-from oddsmith.features.column import Kind
 from oddsmith.features.terms import MISSING, Factor
+from oddsmith.sources.raw import Kind
 
 Operator = Literal[
     "Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Exp", "Log", "Atan", "Min", "Max",

@@ -14,8 +14,8 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
 from oddsmith.export.algebra import Algebra, Levels, Operand, Operator, Symbol
 from oddsmith.export.prediction import Prediction
-from oddsmith.features.column import Kind
 from oddsmith.features.terms import MISSING
+from oddsmith.sources.raw import Kind
 
 OPSETS = {"": 19, "ai.onnx.ml": 4}  # the first in which LabelEncoder takes doubles
 MATRIX = "X"

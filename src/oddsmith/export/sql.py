@@ -13,7 +13,7 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import InputError, suggestion
 from oddsmith.export.algebra import Algebra, Levels, Operand, Operator, Symbol
 from oddsmith.export.prediction import Prediction
-from oddsmith.features.column import Kind
+from oddsmith.sources.raw import Kind
 
 Node = Any  # sqlglot's base class has changed between versions
 

@@ -164,10 +164,8 @@ class Bumps(Basis):
         ):
             from sklearn.cluster import KMeans
 
-            count, middle = (
-                min(_count("centers", centers, MAX_FUNCTIONS), len(points)),
-                points.mean(0),
-            )
+            count = min(_count("centers", centers, MAX_FUNCTIONS), len(points))
+            middle = points.mean(0)
             means = KMeans(count, n_init=1, random_state=random_state).fit(
                 (points - middle) / spread
             )

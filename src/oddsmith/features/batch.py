@@ -8,14 +8,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import check_array
 
 from oddsmith.arrays import Floats, Mask, is_foreign, to_host
 from oddsmith.designs import Subset
 from oddsmith.errors import InputError, listed, notify, suggestion
 from oddsmith.features.column import Column, column_of
 from oddsmith.features.formula import Value
+from oddsmith.sources.raw import Raw, frame_of
 from oddsmith.sources.threads import each
 
 Table = dict[str, Column]
@@ -27,14 +26,6 @@ ROLES = {
     "exposure": "the exposure",
     "groups": "the groups",
 }
-
-
-@dataclass
-class Raw:
-    """A chunk as the user gave it, with whichever of `ROLES` were given as values."""
-
-    X: Any
-    given: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -68,21 +59,6 @@ class Batch:
         return Batch(features, len(index), target, weight, offset, groups, +left_out)  # type: ignore[arg-type]
 
 
-def frame_of(X: Any) -> nw.DataFrame[Any] | None:
-    """`X` as a dataframe, if it is one."""
-    if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X):
-        return None
-    if isinstance(X, nw.DataFrame):
-        return X
-    try:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        return frame if isinstance(frame, nw.DataFrame) and frame.columns is not None else None
-    except nw.exceptions.DuplicateError:
-        names = Counter(getattr(X, "column_names", None) or X.columns)
-        twice = listed(name for name, count in names.items() if count > 1)
-        raise InputError(f"The table has more than one column named {twice}.") from None
-
-
 def matrix_of(X: Any) -> Any:
     """A dense or compressed-row matrix. Its values are checked later, as they are summed."""
     if (type(X) is np.ndarray and X.dtype.kind in "fiub") or is_foreign(X):
@@ -91,6 +67,8 @@ def matrix_of(X: Any) -> Any:
         X = to_host(X)
     if np.ma.is_masked(X):
         raise InputError("X has masked cells. Pass a dataframe, whose missing cells are handled.")
+    from sklearn.utils import check_array
+
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=0)
     if not sparse.issparse(X):
         return X
@@ -253,6 +231,8 @@ def _vector(role: str, values: Any, n_rows: int) -> Column:
         if values.ndim == 0 and role != "y":
             values = np.full(n_rows, values)
         if values.shape[1:] == (1,) and role == "y":
+            from sklearn.exceptions import DataConversionWarning
+
             message = "A column-vector y was passed when a 1d array was expected."
             notify(message, DataConversionWarning)
             values = values[:, 0]

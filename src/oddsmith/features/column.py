@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Number
-from typing import Any, Literal
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from oddsmith.arrays import Mask, Selection
 from oddsmith.errors import InputError
-
-Kind = Literal["number", "boolean", "time", "text"]
+from oddsmith.sources.raw import Kind
 
 _FLATTEN = "A feature is a number, a boolean, a time or text. Stack vectors into a matrix."
 _SECONDS_A_DAY = 86_400
@@ -56,12 +55,13 @@ class Column:
     values: NDArray[Any]
     levels: NDArray[Any] | None = None
     ordered: bool = False
+    exact: "Column | None" = None  # as codes, for whole numbers that a float would merge
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Selection | Mask) -> "Column":
-        return replace(self, values=self.values[rows])
+        return replace(self, values=self.values[rows], exact=self.exact and self.exact[rows])
 
     def gaps(self) -> Mask:
         return np.asarray(np.isnan(self.values) if self.levels is None else self.values < 0)
@@ -78,6 +78,8 @@ class Column:
         """The same column as codes."""
         if self.levels is not None:
             return self
+        if self.exact is not None:
+            return self.exact
         levels, codes = _factorise(self.values)
         return Column(
             self.name, self.kind, codes, levels.astype(bool) if self.kind == "boolean" else levels
@@ -153,7 +155,13 @@ def column_of(name: str, values: Any) -> Column:
 def _from_series(name: str, series: nw.Series[Any]) -> Column:
     dtype = series.dtype
     if dtype.is_numeric() and dtype != nw.Decimal and (values := series.to_numpy()).dtype != object:
-        return Column(name, "number", values)
+        column = Column(name, "number", values)
+        if dtype.is_integer() and values.dtype.kind == "f" and (np.abs(values) >= 2**53).any():
+            levels, present = np.unique(series.drop_nulls().to_numpy(), return_inverse=True)
+            codes = np.full(len(values), -1)
+            codes[~column.gaps()] = present
+            column.exact = Column(name, "number", codes, levels)
+        return column
     if dtype == nw.Object:
         gaps = series.is_null().to_list()
         return _from_objects(

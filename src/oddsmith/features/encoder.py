@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,12 +14,24 @@ from oddsmith.designs import Columns, Dense, Design, Entries, Filled, Layout, Mi
 from oddsmith.designs.base import Profile
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, Table
-from oddsmith.features.column import Kind
 from oddsmith.features.terms import Factor, Indicator, Numeric, Surprises, Term
+from oddsmith.sources.raw import Kind
 from oddsmith.sources.source import blocks
 from oddsmith.sources.threads import each
 
 SHORTEST_TAIL = 64
+
+
+class Widening(NamedTuple):
+    """For each column of a design that has gained levels: the old one that it is, or that it takes
+    after if it is `fresh`."""
+
+    origins: Integers
+    fresh: Mask
+
+    @property
+    def old(self) -> Integers:
+        return np.flatnonzero(~self.fresh)
 
 
 @dataclass(frozen=True)
@@ -191,8 +203,8 @@ class TableEncoder:
                 )
         return frozenset(gappy)
 
-    def extended(self, new: dict[str, set[str]]) -> tuple["TableEncoder", Integers, Mask]:
-        """With more levels; the old weight that each is or takes after; and which are new."""
+    def extended(self, new: dict[str, set[str]]) -> tuple["TableEncoder", Widening]:
+        """With more levels."""
         grown = {
             name: Factor(
                 name, (*f.levels, *sorted(new[name])), np.append(f.shares, np.zeros(len(new[name])))
@@ -214,7 +226,7 @@ class TableEncoder:
             added = np.ones((len(index), *wider.grid), bool)
             added[np.ix_(range(len(index)), *([*range(size - 1), -1] for size in old.grid))] = False
             fresh.append(added.ravel())
-        return replace(self, terms=terms), np.concatenate(origins), np.concatenate(fresh)
+        return replace(self, terms=terms), Widening(np.concatenate(origins), np.concatenate(fresh))
 
     def with_average_spares(self, weights: Floats) -> Floats:
         """Without a prior, a gap in a factor takes the mean of its levels' weights."""

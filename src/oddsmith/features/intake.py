@@ -10,15 +10,15 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError, listed, notify
 from oddsmith.features.batch import ROLES, Batch, Reader, require_columns
-from oddsmith.features.column import Kind
-from oddsmith.features.encoder import MatrixEncoder, TableEncoder
+from oddsmith.features.encoder import MatrixEncoder, TableEncoder, Widening
 from oddsmith.features.formula import Formula, parse, target_of
 from oddsmith.features.learn import Findings, TableRecipe
-from oddsmith.features.schema import Schema, split_roles
-from oddsmith.features.supply import Supply
+from oddsmith.features.schema import Schema, announce, split_roles
 from oddsmith.features.target import Tally, Target, TargetSurvey
 from oddsmith.features.terms import Indicator, Surprises
+from oddsmith.sources.raw import Kind
 from oddsmith.sources.source import Source
+from oddsmith.sources.supply import Supply
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,11 @@ class Request:
     missing: str = "indicator"
     event: Any = None
     classes: Sequence[Any] | None = None
+    event_last: bool = False
     online: bool = False  # these rows are only the first, and there may be none
 
 
-@dataclass
+@dataclass(frozen=True)
 class Intake:
     """`target` is `None` if no rows are left. `surprises` is `None` for the schema's own rows."""
 
@@ -62,6 +63,16 @@ class Intake:
         for name, weight in target.classes.weights.items():
             shares[outcome.position(name)] += weight / target.weight
         return np.array(shares)
+
+    def with_new_levels(self, has_prior: bool) -> tuple["Intake", Widening | None]:
+        """Give each level that is new in these rows a column of its own."""
+        schema, surprises = self.schema, self.surprises or Surprises()
+        schema.refuse(surprises, has_prior)
+        announce(replace(surprises, levels={}))
+        if not (surprises.levels and isinstance(schema.encoder, TableEncoder)):
+            return self, None
+        encoder, widening = schema.encoder.extended(surprises.levels)
+        return replace(self, schema=replace(schema, encoder=encoder)), widening
 
 
 def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intake:
@@ -90,10 +101,10 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
         )
         return batches, batches.sum(functools.partial(_first_look, recipe, request.labels))
 
-    batches, (target, left_out, groups, looks) = look(first=True)
+    batches, (target, left_out, groups, survey) = look(first=True)
     findings = Findings()
     if recipe and target:
-        findings = recipe.find(batches, looks, bool(target.classes), request.online)
+        findings = recipe.find(batches, survey, bool(target.classes), request.online)
         recipe = recipe.without(findings.ignored)
         reader = replace(reader, columns=tuple(recipe.formula.columns))
         if findings.gaps and request.missing == "raise":
@@ -101,7 +112,7 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
                 f"There are missing cells in {listed(findings.gaps)}, and missing='raise'."
             )
         if findings.gaps and request.missing == "drop":
-            batches, (target, left_out, groups, looks) = look(first=False)
+            batches, (target, left_out, groups, survey) = look(first=False)
     if target is None and (
         not request.online or left_out or (request.labels and request.classes is None)
     ):
@@ -114,14 +125,15 @@ def take_in(supply: Supply, roles: Mapping[str, Any], request: Request) -> Intak
         notify(f"{words} alone predicts every target. Check that it is known before the outcome.")
 
     encoder = (
-        recipe.encoder(batches, looks, target.n_rows if target else 0)
+        recipe.encoder(batches, survey, target.n_rows if target else 0)
         if recipe
-        else MatrixEncoder(looks[0])
+        else MatrixEncoder(survey[0])
     )
     outcome = Target(named.get("y") or left or (target.name if target else "y"))
     if request.classes is not None or (target and target.classes):
         labels = target.classes.labels.values() if request.classes is None else request.classes
         outcome = Target.of_labels(outcome.name, labels, request.event)
+        outcome = outcome.with_event_last() if request.event_last else outcome
     offsets = tuple(role for role in ("offset", "exposure") if role in given)
     schema = Schema(reader, encoder, outcome, request.missing, offsets, inputs, findings)
     return Intake(schema, batches, target, left_out or {}, _numbered(groups))
@@ -160,6 +172,10 @@ def continued(schema: Schema, request: Request) -> Schema:
     target = schema.target
     if request.event is not None:
         target = replace(target, event=target.position(request.event, "The event"))
+    if request.event_last and target.event_sign < 0:
+        raise InputError(
+            f"The earlier posterior is about {target.names[1]!r}, so that must be the `event` too."
+        )
     return replace(schema, target=target, missing=request.missing)
 
 

@@ -21,6 +21,7 @@ from oddsmith.features.survey import (
     NEARLY_ALL,
     ColumnSurvey,
     Keyed,
+    TableSurvey,
     glimpse,
     survey_nothing,
     survey_table,
@@ -50,16 +51,18 @@ class TableRecipe:
     factors: frozenset[str]
     keep: frozenset[str]
 
-    def look(self, batch: Batch, as_labels: bool) -> Any:
+    def look(self, batch: Batch, as_labels: bool) -> TableSurvey:
         """One chunk's part of the first pass."""
         if not len(batch):
             return survey_nothing(batch, self.formula)
-        surveys = survey_table(batch, self.formula, self.factors)
-        return *surveys, leaks.target_spans(batch, batch.features, as_labels, glimpse(batch))
+        spans = leaks.target_spans(batch, batch.features, as_labels, glimpse(batch))
+        return survey_table(batch, self.formula, self.factors)._replace(spans=spans)
 
-    def find(self, batches: Source[Batch], looks: Any, as_labels: bool, online: bool) -> Findings:
+    def find(
+        self, batches: Source[Batch], survey: TableSurvey, as_labels: bool, online: bool
+    ) -> Findings:
         """A second pass is made only if the first raised a suspicion."""
-        columns, _, _, spans = looks
+        columns, spans = survey.columns, survey.spans or Keyed()
         named = self.formula.named | self.factors | self.keep
         free = {name: column for name, column in columns.items() if name not in named}
         # In a short first batch, a long factor differs in nearly every row too.
@@ -93,12 +96,11 @@ class TableRecipe:
         )
         return replace(self, formula=replace(self.formula, terms=terms))
 
-    def encoder(self, batches: Source[Batch], looks: Any, n_rows: int) -> TableEncoder:
-        columns, sums, points, _ = looks
-        used = {name: columns[name] for name in self.formula.columns}
+    def encoder(self, batches: Source[Batch], survey: TableSurvey, n_rows: int) -> TableEncoder:
+        used = {name: survey.columns[name] for name in self.formula.columns}
         if empty := [name for name, column in used.items() if not column.kind and n_rows]:
             raise InputError(f"Column {listed(empty)} has no values.")
-        parts = {v: self._part(v, used, sums, points) for v in self.formula.variables}
+        parts = {v: self._part(v, survey) for v in self.formula.variables}
         for variable, part in parts.items():
             if isinstance(part, Numeric) and isinstance(part.basis, Polynomial):
                 gram = batches.sum(functools.partial(_products, part))
@@ -135,9 +137,8 @@ class TableRecipe:
         gappy = frozenset(name for name, column in used.items() if column.gaps)
         return TableEncoder(tuple(terms), kinds, self.formula.has_intercept, gappy).with_tail()
 
-    def _part(
-        self, variable: Variable, columns: dict[str, ColumnSurvey], sums: Keyed, points: Keyed
-    ) -> Factor | Numeric:
+    def _part(self, variable: Variable, survey: TableSurvey) -> Factor | Numeric:
+        columns, sums, points, _ = survey
         first, options = variable.inputs[0], dict(variable.options)
         is_factor = (
             first.column in self.factors

@@ -9,14 +9,14 @@ import numpy as np
 from oddsmith.arrays import beside, is_foreign
 from oddsmith.designs import Layout, Rows, Subset
 from oddsmith.errors import InputError, listed, notify
-from oddsmith.features.batch import Batch, Raw, Reader, require_columns
-from oddsmith.features.column import Kind
+from oddsmith.features.batch import Batch, Reader, require_columns
 from oddsmith.features.encoder import MatrixEncoder, TableEncoder
 from oddsmith.features.learn import Findings
-from oddsmith.features.supply import Supply
 from oddsmith.features.target import Target
 from oddsmith.features.terms import Surprises
+from oddsmith.sources.raw import Kind, Raw
 from oddsmith.sources.source import Source
+from oddsmith.sources.supply import Supply
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """What one pass shows of a table's columns. Every summary adds up, whatever the rows' order."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from oddsmith.designs import Columns, Dense, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.bases import BASES, Distinct
 from oddsmith.features.batch import Batch, Table, evaluate
-from oddsmith.features.column import Column, Kind
+from oddsmith.features.column import Column
 from oddsmith.features.formula import Formula, Value
 from oddsmith.features.target import Tally
+from oddsmith.sources.raw import Kind
 from oddsmith.sources.source import add, spread, sum_blocks
 from oddsmith.sources.threads import each
 
@@ -64,12 +65,18 @@ class ColumnSurvey:
         )
 
 
+class TableSurvey(NamedTuple):
+    columns: Keyed  # each column's `ColumnSurvey`
+    sums: Keyed  # each value's weighted sum, and its weight
+    points: Keyed  # the distinct rows of each basis's inputs
+    spans: Keyed | None = None  # how the target goes with each column, in a glimpse
+
+
 def glimpse(batch: Batch) -> Selection:
     return spread(len(batch), GLIMPSE / len(batch), run=1)
 
 
-def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> tuple[Keyed, ...]:
-    """By column, its survey; by value, its weighted sum and weight; by basis, its distinct rows."""
+def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> TableSurvey:
     table: Table = batch.features
     numeric = {
         name for name, column in table.items() if column.levels is None and name not in factors
@@ -94,16 +101,16 @@ def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> tup
         (inputs, Distinct.of(np.column_stack([evaluate(value, table) for value in inputs])))
         for inputs in {variable.inputs for variable in variables if variable.function in BASES}
     )
-    return columns, sums, points
+    return TableSurvey(columns, sums, points)
 
 
-def survey_nothing(batch: Batch, formula: Formula) -> tuple[Keyed, ...]:
+def survey_nothing(batch: Batch, formula: Formula) -> TableSurvey:
     columns = Keyed(
         (name, ColumnSurvey(None, 0, 0, declared=column.kind))
         for name, column in batch.features.items()
     )
     sums = Keyed((value, (0.0, 0.0)) for variable in formula.variables for value in variable.inputs)
-    return columns, sums, Keyed((variable.inputs, None) for variable in formula.variables), Keyed()
+    return TableSurvey(columns, sums, Keyed((v.inputs, None) for v in formula.variables))
 
 
 def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:
@@ -158,8 +165,6 @@ def _levels(column: Column, weight: Floats | None, wanted: bool) -> ColumnSurvey
         if survey.distinct > max(50_000, NEARLY_ALL * present):
             return survey
     survey.levels = Tally.of(column, weight)
-    survey.distinct, survey.order = (
-        len(survey.levels.weights),
-        column.names if column.ordered else [],
-    )
+    survey.distinct = len(survey.levels.weights)
+    survey.order = column.names if column.ordered else []
     return survey

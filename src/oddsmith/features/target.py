@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith.arrays import Floats, total
+from oddsmith.arrays import Array, Floats, total
 from oddsmith.errors import InputError, TooLargeError, listed, suggestion
 from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column, respell, spell
@@ -86,11 +86,10 @@ class TargetSurvey:
             mass,
             offset,
             fingerprint,
-            None,
-            mean,
-            scatter,
-            extremes,
-            fractional,
+            mean=mean,
+            scatter=scatter,
+            extremes=extremes,
+            fractional=fractional,
         )
 
     def __add__(self, other: "TargetSurvey") -> "TargetSurvey":
@@ -158,6 +157,20 @@ class Target:
     @functools.cached_property
     def names(self) -> list[str]:
         return [] if self.classes is None else [spell(label) for label in self.classes.tolist()]
+
+    @property
+    def event_sign(self) -> int:
+        """−1 where the predictor favours the second of two classes, and the event is the first."""
+        return -1 if self.event == 0 and len(self.names) == 2 else 1
+
+    def of_event(self, probability: Array) -> Array:
+        """From the probability that one predictor gives, which is the second class's."""
+        return probability if self.event_sign > 0 else 1 - probability
+
+    def with_event_last(self) -> "Target":
+        if self.classes is None or self.event_sign > 0:
+            return self
+        return Target(self.name, self.classes[::-1], 1)
 
     def position(self, label: Any, what: str = "The label") -> int:
         if (found := self._positions([spell(label)])[0]) < 0:

@@ -94,10 +94,8 @@ class _Scores:
     def of(cls, rows: Rows, slope: Floats) -> "_Scores":
         assert rows.groups is not None
         groups, index = np.unique(rows.groups, return_inverse=True)
-        matrix, starts = (
-            np.ascontiguousarray(to_host(rows.design.matrix())),
-            np.arange(len(rows) + 1),
-        )
+        matrix = np.ascontiguousarray(to_host(rows.design.matrix()))
+        starts = np.arange(len(rows) + 1)
         sums = [sparse.csc_array((part, index, starts)) @ matrix for part in slope]
         return cls(groups, flattened(np.stack(sums, axis=1)))
 

@@ -67,23 +67,18 @@ class SeparationWatch:
 
     def _reach(self, step: Floats) -> float:
         """The most that `step` moves any row's predictor, or zero if that is plainly little."""
-        data = self.loss.data
-        variance = data.rough_moments.variance[1:]
-        moved = np.abs(step).max(axis=0)
-        if moved[0] < 0.01 and (data.n_rows * variance * moved[1:] ** 2 < 0.01).all():
-            unseen = (variance == 0) & (moved[1:] > 0)
-            if not unseen.any():
+        data, moved = self.loss.data, np.abs(step).max(axis=0)
+        if data.n_rows > 4000 and moved[0] < 0.01:
+            variance, moved = data.rough_moments.variance[1:], moved[1:]
+            if np.where(variance > 0, data.n_rows * variance * moved**2 < 0.01, moved == 0).all():
                 return 0.0
-        return float(
-            np.max(data.sweep(lambda rows: [np.abs(to_host(rows.design.apply(step))).max()]))
-        )
+        farthest = data.sweep(lambda rows: [np.abs(to_host(rows.design.apply(step))).max()])
+        return float(np.max(farthest))
 
     def _search(self, usable: Mask) -> None:
         """Raise if there is a direction among these columns, naming each that there is."""
-        program, found = (
-            _Program(self.loss, np.flatnonzero(usable), self._spread()),
-            dict[str, int](),
-        )
+        program = _Program(self.loss, np.flatnonzero(usable), self._spread())
+        found = dict[str, int]()
         for _ in range(_MOST_NAMED):
             if len(found) >= _MOST_NAMED or (direction := program.solve()) is None:
                 break
@@ -128,9 +123,8 @@ class _Program:
     def _rows(self, rows: Rows) -> Any:
         coefficients = self._coefficients(rows)
         margin, row = np.nonzero(coefficients.any(axis=0))
-        features = sparse.csr_array(to_host(rows.design.matrix())[:, self.columns] / self.spread)[
-            row
-        ]
+        standardised = to_host(rows.design.matrix())[:, self.columns] / self.spread
+        features = sparse.csr_array(standardised)[row]
         return sparse.hstack([features * c[margin, row][:, None] for c in coefficients], "csr")
 
     def _examine(self, direction: Floats) -> tuple[Floats, list[Any]]:
@@ -149,9 +143,8 @@ class _Program:
             worst = own.min(axis=0)
             bad = np.flatnonzero(worst < -_ZERO)
             bad = bad[np.argsort(worst[bad])[: int(share * len(rows)) + 2]]
-            return rows.design.adjoint(beside(pull, rows.target)), [self._rows(rows[bad])] if len(
-                bad
-            ) else []
+            violated = [self._rows(rows[bad])] if len(bad) else []
+            return rows.design.adjoint(beside(pull, rows.target)), violated
 
         gains, violated = self.data.sweep(block, outputs=self.outputs)
         return (gains[:, self.columns] / self.spread).ravel(), violated

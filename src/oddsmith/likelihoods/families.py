@@ -87,8 +87,7 @@ class Family(Likelihood):
         return self.link.predictor(np.where(mean > 0, mean, 1e-3))
 
     def averaged(self, mean: Array, variance: Array) -> Array:
-        """exp(μ + v/2) comes mostly from √v deviations out, and past three the Gaussian is no
-        guide."""
+        """exp(μ + v/2) comes mostly from √v deviations out, and the Gaussian is no guide past 3."""
         lift = namespace(mean).minimum(variance, 9.0) / 2 if self.link.name == "log" else 0
         return self.mean(mean + lift)
 

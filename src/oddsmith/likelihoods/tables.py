@@ -12,7 +12,7 @@ Elementwise = Callable[[Floats], Floats]
 def on_counts(function: Elementwise, values: Floats) -> Floats:
     """For values that are never negative, and are often small whole numbers."""
     if 2 * (most := values.max()) < len(values) and ((index := values.astype(int)) == values).all():
-        return function(np.arange(most + 1))[index]
+        return np.take(function(np.arange(most + 1)), index)
     return function(values)
 
 

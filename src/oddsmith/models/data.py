@@ -31,10 +31,8 @@ def dataset(intake: Intake, weight_unit: float = 1.0) -> Dataset:
     if isinstance(source, Memory):  # elsewhere, all chunks must have one kind of design
         source = Memory(source.chunk.compact())
         profile = source.chunk.design.profile
-    if (
-        target.n_rows * profile.width > 20_000
-    ):  # or BLAS would wake threads that then compete with ours
-        claim_threads()
+    if target.n_rows * profile.width > 20_000:
+        claim_threads()  # or BLAS would wake threads that then compete with ours
     return Dataset(source.kept(), profile, target.n_rows, target.weight / weight_unit)
 
 

@@ -10,36 +10,27 @@ from sklearn.exceptions import ConvergenceWarning
 from oddsmith.arrays import Floats
 from oddsmith.bayes.belief import Belief, log_prior_mass
 from oddsmith.bayes.dispersion import Mode, effective_parameters
-from oddsmith.bayes.ep import propagate
 from oddsmith.bayes.mode import find_mode
 from oddsmith.bayes.normal import Normal
-from oddsmith.bayes.skew import needs_stretch, recentred, skewness
 from oddsmith.errors import InputError, notify
 from oddsmith.inference.firth import INFORMATION, Jeffreys
 from oddsmith.inference.sandwich import with_errors
 from oddsmith.inference.separation import SeparationWatch
-from oddsmith.likelihoods import LabelNoise
-from oddsmith.likelihoods.families import Gaussian as GaussianFamily
+from oddsmith.models.approximation import approximate
 from oddsmith.models.data import require_finite
 from oddsmith.models.measures import measure
 from oddsmith.models.problem import Problem, counts_rows
 from oddsmith.models.regression import Facts, Regression
-from oddsmith.objectives import Gather, Objective, Penalty, Quadratic
-from oddsmith.objectives.curvature import Diagonal, IndefiniteError, Kronecker
+from oddsmith.objectives import Objective, Penalty
+from oddsmith.objectives.curvature import IndefiniteError
 from oddsmith.solvers import Plan, StartError
-
-SKEW_LIMIT = 0.02
-"""Laplace is good enough if each mean is within this many standard deviations of the mode."""
-
-REFINEMENT_BUDGET = 3e6
-"""`posterior="auto"` considers EP if a Hessian costs no more than this, in `Plan`'s units."""
 
 
 def fit(problem: Problem, describe: bool = True) -> Regression:
     """Without `describe` there is no log-likelihood, deviance or evidence."""
     try:
         mode = _mode(problem)
-        belief, kind = _posterior(problem, mode)
+        belief, kind = approximate(problem, mode)
         factor, facts = belief.factor, _facts(problem, mode, belief)
         if kind == "estimate":
             belief, kind, facts = _with_standard_errors(problem, mode, belief, facts)
@@ -56,9 +47,11 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
         )
     loss, penalty, prior = mode.objective.loss, mode.objective.penalty, problem.options.prior
     if describe:
-        facts, constant = measure(problem, loss, _loss_at(belief, kind, mode), facts, kind)
-        if factor and problem.options.bayesian and not facts.stopped and constant is not None:
-            mass, flat = log_prior_mass(penalty)
+        value = _loss_at(belief, kind, mode)
+        facts = measure(problem, loss, value, facts, point_only=kind == "mode")
+        has_evidence = factor and problem.options.bayesian and not facts.stopped
+        if has_evidence and facts.log_likelihood is not None:
+            constant, (mass, flat) = facts.log_likelihood + value, log_prior_mass(penalty)
             log_evidence = constant + belief.log_mass() - mass - loss.likelihood.nuisance_penalty()
             facts = replace(facts, log_evidence=log_evidence, flat_directions=flat)
     if not isinstance(prior, str | None):
@@ -68,11 +61,11 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
         loss.likelihood,
         problem.centre,
         belief,
-        kind,
-        prior,
-        facts,
-        loss.dispersion,
-        problem.shared,
+        kind=kind,
+        prior=prior,
+        facts=facts,
+        dispersion=loss.dispersion,
+        shared=problem.shared,
     )
 
 
@@ -121,10 +114,8 @@ def _with_standard_errors(
         )
         return belief, "mode", replace(facts, pearson=None, parameters=None)
     usual = "cluster" if facts.n_groups else "HC1" if options.weights == "sampling" else "observed"
-    errors, copies = (
-        options.errors or usual,
-        not counts_rows(options, problem.intake.require_rows(), loss.likelihood),
-    )
+    errors = options.errors or usual
+    copies = not counts_rows(options, problem.intake.require_rows(), loss.likelihood)
     belief = with_errors(belief, loss, errors, copies, facts.observations, facts.n_groups)
     return belief, "estimate", replace(facts, errors=errors)
 
@@ -195,82 +186,3 @@ def _firth(problem: Problem, plan: Plan, start: Floats, tolerance: float) -> Mod
     result = objective.minimise(start, tolerance / 10, problem.options.max_iter or 500)
     last = problem.objective.evaluate(result.point, INFORMATION)
     return Mode(objective, replace(result, last=last, curvature=last.evidence.curvature))
-
-
-def _posterior(problem: Problem, mode: Mode) -> tuple[Belief, str]:
-    objective, result, plan, wanted = (
-        mode.objective,
-        mode.result,
-        problem.plan,
-        problem.options.posterior,
-    )
-    evidence, value, likelihood = result.evidence, result.value, objective.loss.likelihood
-    if wanted == "mode":
-        evidence.curvature = None
-    elif wanted == "diagonal":
-        evidence = objective.loss.expand(result.point, Gather(Diagonal, not likelihood.concave))[0]
-        if objective.penalty.earlier:
-            raise InputError(
-                "posterior='diagonal' cannot follow a prior that has a full covariance."
-            )
-    elif not result.converged or not _is_definite(objective, evidence):
-        evidence = objective.evaluate(result.point, Gather(plan.form, expected=True)).evidence
-    belief = Belief.at(result.point, value, evidence, objective.penalty)
-    if wanted == "mode":
-        return belief, "mode"
-    kind = {Diagonal: "diagonal", Kronecker: "kronecker"}.get(type(evidence.curvature), "laplace")  # type: ignore[arg-type]
-    if not problem.options.bayesian:
-        kind = "estimate"
-    elif problem.stretch:  # the rows that showed the skew are gone, so it is carried on
-        belief = replace(belief, shift=problem.stretch * (belief.mean - belief.prior.mean))
-    elif result.converged and wanted in ("auto", "ep"):
-        belief, kind = _refined(problem, objective, belief, kind)
-    if mode.nuisance and isinstance(likelihood, LabelNoise):
-        wider = mode.nuisance.integrated_out(belief.evidence)
-        belief = replace(belief, evidence=wider) if _is_definite(objective, wider) else belief
-    return belief, kind
-
-
-def _is_definite(objective: Objective, evidence: Quadratic) -> bool:
-    """A likelihood that is not concave can end on a ridge. Its expected curvature then serves."""
-    try:
-        if evidence.curvature and not objective.loss.likelihood.concave:
-            objective.factor(evidence.curvature)
-    except IndefiniteError:
-        return False
-    return True
-
-
-def _refined(
-    problem: Problem, objective: Objective, laplace: Belief, kind: str
-) -> tuple[Belief, str]:
-    """Something better than Laplace, where it is asked for, or is needed and affordable."""
-    plan, likelihood = problem.plan, objective.loss.likelihood
-    possible = (
-        plan.outputs == 1
-        and problem.data.source.in_memory
-        and plan.profile.on_host
-        and plan.form.exact
-        and likelihood.unbounded
-    )
-    if problem.options.posterior == "ep":
-        if not possible:
-            raise InputError(
-                "posterior='ep' needs rows in main memory, one linear predictor (so not "
-                "softmax) and "
-                "a link without limits (so not inverse). Use posterior='auto'."
-            )
-        if belief := propagate(objective, laplace):
-            return belief, "ep"
-        raise InputError(
-            "Expectation propagation did not settle on these data. Use posterior='auto'."
-        )
-    if isinstance(likelihood, GaussianFamily) and likelihood.canonical:
-        return laplace, kind
-    if possible and plan.pass_cost + plan.hessian_cost < REFINEMENT_BUDGET:
-        skewed = skewness(objective.loss, laplace) > SKEW_LIMIT
-        belief = propagate(objective, laplace) if skewed else None
-        return (belief, "ep") if belief else (laplace, kind)
-    if needs_stretch(objective):
-        return recentred(objective, laplace, problem.start), kind
-    return laplace, kind

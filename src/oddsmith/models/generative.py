@@ -8,15 +8,14 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
-from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.intake import Intake
-from oddsmith.features.schema import announce
 from oddsmith.features.target import Target
 from oddsmith.models.data import centre_of, dataset, refuse_columns
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.regression import Facts
 from oddsmith.models.scatter import ClassScatter, gather_classes
 from oddsmith.objectives import Dataset
+from oddsmith.objectives.curvature import Curvature
 
 
 @dataclass(frozen=True)
@@ -56,33 +55,22 @@ def fit(intake: Intake, settings: Settings) -> Discriminant:
 def update(model: Discriminant, intake: Intake) -> Discriminant:
     if intake.target is None:
         return model
-    schema, surprises, statistics, centre = (
-        model.schema,
-        intake.surprises,
-        model.statistics,
-        model.centre,
-    )
-    assert surprises
-    schema.refuse(surprises, has_prior=True)
-    announce(replace(surprises, levels={}))
-    if surprises.levels and isinstance(schema.encoder, TableEncoder):
-        encoder, origins, fresh = schema.encoder.extended(surprises.levels)
-        schema, centre = replace(schema, encoder=encoder), centre[origins]
-        statistics = statistics.widened(np.flatnonzero(~fresh), len(fresh))
-    intake = replace(intake, schema=schema)
-    more = _gathered(
-        intake, dataset(intake).centred(centre), model.covariance, type(statistics.scatters[0])
-    )
-    assert intake.target
-    facts = Facts(
-        model.facts.n_rows + intake.target.n_rows, model.facts.observations + intake.target.weight
-    )
+    target, statistics, centre = intake.target, model.statistics, model.centre
+    intake, widening = intake.with_new_levels(has_prior=True)
+    if widening:
+        centre = centre[widening.origins]
+        statistics = statistics.widened(widening.old, len(centre))
+    data, form = dataset(intake).centred(centre), type(statistics.scatters[0])
+    statistics += _gathered(intake, data, model.covariance, form)
+    facts = Facts(model.facts.n_rows + target.n_rows, model.facts.observations + target.weight)
     return replace(
-        model, schema=schema, centre=centre, statistics=(statistics + more).anonymous(), facts=facts
+        model, schema=intake.schema, centre=centre, statistics=statistics.anonymous(), facts=facts
     )
 
 
-def _gathered(intake: Intake, data: Dataset, covariance: str, form: Any) -> ClassScatter:
+def _gathered(
+    intake: Intake, data: Dataset, covariance: str, form: type[Curvature] | None
+) -> ClassScatter:
     statistics = gather_classes(data, len(intake.schema.target.names), covariance, form)
     refuse_columns(~np.isfinite(statistics.means.sum(axis=0)), intake.schema.layout)
     return statistics

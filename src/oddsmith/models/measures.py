@@ -1,7 +1,7 @@
 """The log-likelihood with its constants, the deviance, and the deviance of the null model."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -19,65 +19,64 @@ from oddsmith.solvers import StartError, minimise
 from oddsmith.solvers.newton import Newton
 
 
-def measure(
-    problem: Problem, loss: Loss, value: float, facts: Facts, kind: str
-) -> tuple[Facts, float | None]:
-    """`value` is the loss at the fit. Also returns the log-likelihood plus that loss, if there
-    is one."""
-    likelihood, intake, options = loss.likelihood, problem.intake, problem.options
-    value, has_offset, has_intercept = (
-        value * loss.dispersion,
-        intake.schema.has_offset,
-        problem.layout.has_intercept,
-    )
+def measure(problem: Problem, loss: Loss, value: float, facts: Facts, point_only: bool) -> Facts:
+    """`value` is the loss at the fit. Most models need one more read of the targets, or none."""
+    likelihood, schema, value = loss.likelihood, problem.intake.schema, value * loss.dispersion
     quasi = not likelihood.dispersed and (problem.dispersion is not None or loss.dispersion != 1)
-    if intake.schema.target.classes is not None and has_intercept and not has_offset:
-        null = float(special.entr(intake.target_mean).sum()) * problem.data.total_weight
-        log_likelihood, constant = (None, None) if quasi else (-value, 0.0)
-        return replace(
-            facts, log_likelihood=log_likelihood, deviance=2 * value, null_deviance=2 * null
-        ), constant
+    if schema.target.classes is not None and schema.layout.has_intercept and not schema.has_offset:
+        null = float(special.entr(problem.intake.target_mean).sum()) * problem.data.total_weight
+        facts = replace(facts, deviance=2 * value, null_deviance=2 * null)
+        return facts if quasi else replace(facts, log_likelihood=-value)
 
-    data, start = _targets(problem), null_point(intake, likelihood)[:, :1]
-    wants_null = kind != "mode" or not (has_offset or data.n_rows > 50_000)
-    precise = options.weights == "precision" and likelihood.dispersed
+    targets, start = _targets(problem), null_point(problem.intake, likelihood)[:, :1]
+    # For a quick point estimate, the null model would be a good part of the time.
+    wants_null = not (point_only and (schema.has_offset or targets.n_rows > 50_000))
+    fits_null = wants_null and schema.has_offset and schema.layout.has_intercept
+    precise = problem.options.weights == "precision" and likelihood.dispersed
+    constant_at = partial(_constant, likelihood, precise)
+    dispersion = None if quasi or _is_maximised(problem) else loss.dispersion
 
-    def constant_at(dispersion: float, rows: Rows) -> float:
-        y, weight = _on_host(rows)
-        if precise and weight is not None:
-            return likelihood.constant(y, None, dispersion / weight)
-        return likelihood.constant(y, weight, dispersion)
+    def block(rows: Rows) -> tuple[float, float, float]:
+        return (
+            saturated_loss(likelihood, rows),
+            _loss(likelihood, start, rows) if wants_null and not fits_null else np.nan,
+            constant_at(dispersion, rows) if dispersion else np.nan,
+        )
 
-    # Pearson's estimate suits standard errors, but it can be far from the likeliest dispersion.
-    # So, as in R, the log-likelihood takes the mean deviance.
-    maximised = problem.dispersion is not None and not (
-        options.bayesian and isinstance(likelihood, Gaussian)
-    )
+    saturated, null, constant = targets.sweep(block)
+    null = _least_loss(Loss(targets, likelihood), start) if fits_null else null
+    deviance = max(2 * (value - saturated), 0.0)
+    null_deviance = 2 * (null - saturated) if np.isfinite(null) else None
+    facts = replace(facts, deviance=deviance, null_deviance=null_deviance)
+    if quasi:
+        return facts
+    if dispersion is None:
+        freedom = facts.observations - (facts.parameters or 0) * problem.options.bayesian
+        dispersion = max(deviance / max(freedom, 1e-3), 1e-300)
+        constant = targets.sweep(partial(constant_at, dispersion))
+    return replace(facts, log_likelihood=constant - value / dispersion)
 
-    def block(rows: Rows) -> tuple[Any, ...]:
-        y, weight = _on_host(rows)
-        at_start = 0.0
-        if wants_null and not has_offset:
-            at_start = total(
-                likelihood.terms(np.broadcast_to(start, (len(start), len(y))), y).loss, weight
-            )
-        constant = 0.0 if maximised or quasi else constant_at(loss.dispersion, rows)
-        return total(likelihood.saturated(y), weight), constant, at_start
 
-    saturated, constant, null = data.sweep(block)
-    deviance, dispersion = max(2 * (value - saturated), 0.0), loss.dispersion
-    if maximised and not quasi:
-        used = (facts.parameters or 0) * options.bayesian
-        dispersion = max(deviance / max(facts.observations - used, 1e-3), 1e-300)
-        constant = data.sweep(lambda rows: constant_at(dispersion, rows))
-    if wants_null and has_offset:
-        null = _null_loss(data, likelihood, start, has_intercept)
-    return replace(
-        facts,
-        log_likelihood=None if quasi else constant - value / dispersion,
-        deviance=deviance,
-        null_deviance=2 * (null - saturated) if wants_null and np.isfinite(null) else None,
-    ), (None if quasi else constant - value / dispersion + value / loss.dispersion)
+def _is_maximised(problem: Problem) -> bool:
+    """Pearson's estimate suits standard errors, but it can be far from the likeliest dispersion.
+    So, as in R, the log-likelihood takes the mean deviance. A Gaussian's evidence has its own."""
+    gaussian = isinstance(problem.objective.loss.likelihood, Gaussian)
+    return problem.dispersion is not None and not (gaussian and problem.options.bayesian)
+
+
+def saturated_loss(likelihood: Likelihood, rows: Rows) -> float:
+    y, weight = _on_host(rows)
+    return total(likelihood.saturated(y), weight)
+
+
+def _loss(likelihood: Likelihood, point: Floats, rows: Rows) -> float:
+    return total(likelihood.terms(rows.predictor(point), rows.target).loss, rows.weight)
+
+
+def _constant(likelihood: Likelihood, precise: bool, dispersion: float, rows: Rows) -> float:
+    if precise and rows.weight is not None:
+        return likelihood.constant(rows.target, None, dispersion / rows.weight)
+    return likelihood.constant(rows.target, rows.weight, dispersion)
 
 
 def _on_host(rows: Rows) -> tuple[Floats, Floats | None]:
@@ -95,12 +94,10 @@ def _targets(problem: Problem) -> Dataset:
     return replace(data, source=data.source.map(bare), profile=Profile(1, 1))
 
 
-def _null_loss(data: Dataset, likelihood: Likelihood, start: Floats, has_intercept: bool) -> float:
-    penalty = Penalty(np.zeros_like(start), np.array([0 if has_intercept else np.inf]))
-    tolerance = 1e-13 if data.n_rows < 100_000 else 1.0  # the last step leaves far less than this
+def _least_loss(loss: Loss, start: Floats) -> float:
+    objective = Objective(loss, Penalty(np.zeros_like(start), np.zeros(1)))
+    tolerance = 1e-13 if loss.data.n_rows < 100_000 else 1.0  # the last step leaves far less
     try:
-        return minimise(
-            Objective(Loss(data, likelihood), penalty), start, Newton(Gather(Full)), tolerance, 50
-        ).value
+        return minimise(objective, start, Newton(Gather(Full)), tolerance, 50).value
     except StartError:
         return np.nan

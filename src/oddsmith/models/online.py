@@ -11,9 +11,7 @@ from oddsmith.bayes.dispersion import Dispersion
 from oddsmith.bayes.normal import Normal
 from oddsmith.designs import Explicit, Rows
 from oddsmith.errors import InputError
-from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.intake import Intake
-from oddsmith.features.schema import announce
 from oddsmith.likelihoods import Binomial, Likelihood
 from oddsmith.models.fit import fit
 from oddsmith.models.options import Options
@@ -72,18 +70,14 @@ def following(
         dispersion = Dispersion(
             facts.observations + data.total_weight, 1e-20 * earlier.dispersion, facts.pearson or 0.0
         )
-    plan = plan_for(data, likelihood, options, type(known.curvature))
-    problem = Problem(
+    return Problem(
         intake,
         options,
         Objective(loss, penalty),
-        earlier.centre,
-        belief.evidence.point,
-        plan,
-        data.total_weight,
-    )
-    return replace(
-        problem,
+        centre=earlier.centre,
+        start=belief.evidence.point,
+        plan=plan_for(data, likelihood, options, type(known.curvature)),
+        observations=data.total_weight,
         dispersion=dispersion,
         shared=earlier.shared,
         aliased=facts.aliased,
@@ -98,30 +92,18 @@ def _fading(model: Regression, observations: float) -> float:
 
 def with_new_levels(model: Regression, intake: Intake) -> tuple[Regression, Intake]:
     """Give each level that is new in `intake` a weight of its own, with the prior of the spare."""
-    schema, surprises, belief = intake.schema, intake.surprises, model.belief
-    if surprises:
-        schema.refuse(surprises, model.bayesian)
-        announce(replace(surprises, levels={}))
-    if not (surprises and surprises.levels and isinstance(schema.encoder, TableEncoder)):
+    intake, widening = intake.with_new_levels(model.bayesian)
+    if not widening:
         return model, intake
-    encoder, origins, fresh = schema.encoder.extended(surprises.levels)
+    (origins, fresh), belief, schema = widening, model.belief, intake.schema
     prior = Penalty(belief.prior.mean[:, origins], belief.prior.precision[origins])
-    evidence = belief.evidence.widened(np.flatnonzero(~fresh), len(origins), encoder.layout.tail)
+    evidence = belief.evidence.widened(widening.old, len(origins), schema.layout.tail)
     evidence.point[:, fresh] = prior.mean[:, fresh]
-    schema = replace(schema, encoder=encoder)
+    shift = None if belief.shift is None else belief.shift[:, origins] * ~fresh
+    belief = Belief(evidence, prior, shift=shift)
     shared = model.shared and Shared(model.shared.mean[origins], model.shared.variance[origins])
-    wider = replace(
-        model,
-        schema=schema,
-        centre=model.centre[origins],
-        belief=Belief(
-            evidence,
-            prior,
-            shift=None if belief.shift is None else belief.shift[:, origins] * ~fresh,
-        ),
-        shared=shared,
-    )
-    return wider, replace(intake, schema=schema)
+    centre = model.centre[origins]
+    return replace(model, schema=schema, centre=centre, belief=belief, shared=shared), intake
 
 
 def _starting_prior(intake: Intake, likelihood: Likelihood) -> Normal:
@@ -156,17 +138,19 @@ def begin(intake: Intake, likelihood: Likelihood, options: Options) -> Regressio
         penalty.mean, 0.0, np.zeros_like(penalty.mean), curvature
     )
     belief = Belief(evidence, Penalty(penalty.mean, penalty.precision))
-    shared, facts = shared_part(prior, penalty, layout), Facts(0, 0.0)
+    dispersion = options.dispersion or (
+        null_dispersion(intake, likelihood) if intake.target else 1.0
+    )
     return Regression(
         intake.schema,
         likelihood,
         centre,
         belief,
-        "laplace",
-        prior.describe(),
-        facts,
-        options.dispersion or (null_dispersion(intake, likelihood) if intake.target else 1.0),
-        shared,
+        kind="laplace",
+        prior=prior.describe(),
+        facts=Facts(n_rows=0, observations=0.0),
+        dispersion=dispersion,
+        shared=shared_part(prior, penalty, layout),
     )
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from oddsmith.arrays import Array, Floats, namespace
 from oddsmith.designs import Dense, Explicit, Rows
 from oddsmith.designs.base import SMALL_CELLS
-from oddsmith.features.batch import Batch, Raw, Reader
+from oddsmith.features.batch import Batch, Reader
 from oddsmith.features.encoder import MatrixEncoder
 from oddsmith.features.schema import Schema, announce
-from oddsmith.features.supply import Supply
 from oddsmith.features.terms import Surprises
 from oddsmith.sources.cluster import Partitions
+from oddsmith.sources.raw import Raw
 from oddsmith.sources.source import sum_blocks
+from oddsmith.sources.supply import Supply
 
 PerRow = Callable[[Rows], tuple[Array, ...]]
 """From a block to arrays whose last axis is its rows."""

@@ -140,28 +140,30 @@ def pose(intake: Intake, likelihood: Likelihood, options: Options) -> Problem:
         intake,
         options,
         objective,
-        centre,
-        penalty.admit(start),
-        plan,
-        observations,
-        learnt,
-        dispersion,
-        shared,
-        tuple(dropped.tolist()),
+        centre=centre,
+        start=penalty.admit(start),
+        plan=plan,
+        observations=observations,
+        learnt=learnt,
+        dispersion=dispersion,
+        shared=shared,
+        aliased=tuple(dropped.tolist()),
     )
 
 
 def plan_for(
     data: Dataset, likelihood: Likelihood, options: Options, form: type[Curvature]
 ) -> Plan:
-    shape = data.profile, data.n_rows, data.source.slowness, likelihood.outputs
     return Plan(
-        *shape,
-        form,
-        likelihood.concave,
-        options.solver,
-        options.max_iter,
-        options.posterior in ("mode", "diagonal"),
+        data.profile,
+        data.n_rows,
+        slowness=data.source.slowness,
+        outputs=likelihood.outputs,
+        form=form,
+        concave=likelihood.concave,
+        solver=options.solver,
+        max_steps=options.max_iter,
+        point_only=options.posterior in ("mode", "diagonal"),
     )
 
 

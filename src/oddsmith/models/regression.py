@@ -192,10 +192,8 @@ class Regression:
         middle = self.within_domain(self.likelihood.mean(a))
         rising = self.likelihood.mean_slope(a).diagonal > 0
         lower, upper = xp.where(rising, ends[0], ends[1]), xp.where(rising, ends[1], ends[0])
-        least, most = (
-            xp.where(middle > 0, xp.zeros_like(a), -np.inf),
-            1.0 if self.has_classes else np.inf,
-        )
+        least = xp.where(middle > 0, xp.zeros_like(a), -np.inf)
+        most = 1.0 if self.has_classes else np.inf
         return xp.where(lower <= middle, lower, least), xp.where(upper >= middle, upper, most)
 
     def _against_the_rest(self, rows: Rows, a: Array) -> tuple[Array, Array]:

@@ -9,9 +9,9 @@ from sklearn import metrics
 
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, Integers
-from oddsmith.features.batch import frame_of
 from oddsmith.likelihoods import LabelNoise
 from oddsmith.plots.scores import Scores
+from oddsmith.sources.raw import frame_of
 
 MOST_SUSPECTS = 15
 

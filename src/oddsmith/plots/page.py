@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from oddsmith.analysis.contrasts import ratio_name
 from oddsmith.analysis.table import Table, written
+from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError, import_extra
 from oddsmith.plots import findings, performance, plane
 from oddsmith.plots.effects import draw_effect
@@ -19,7 +20,6 @@ from oddsmith.plots.provenance import assess
 from oddsmith.plots.scores import Scores
 from oddsmith.plots.subject import NotApplicableError, Subject
 from oddsmith.plots.typical import Feature, Typical
-from oddsmith.sources.files.atomic import atomic_write
 from oddsmith.sources.threads import ThreadBudget
 
 LEVEL = 0.95

@@ -10,15 +10,16 @@ from oddsmith.arrays import Array, Floats, is_foreign, to_host
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
-from oddsmith.features.batch import Batch, Raw, Reader, frame_of, matrix_of
+from oddsmith.features.batch import Batch, Reader, matrix_of
 from oddsmith.features.schema import Schema, announce, split_roles
-from oddsmith.features.supply import Supply, supply_of
 from oddsmith.features.target import Target
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.predict import encoded
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.plots.style import COLOURS
+from oddsmith.sources.raw import Raw, frame_of
 from oddsmith.sources.source import sum_blocks
+from oddsmith.sources.supply import Supply, supply_of
 from oddsmith.sources.threads import ThreadBudget
 
 

@@ -12,10 +12,11 @@ from scipy import sparse
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError, suggestion
-from oddsmith.features.batch import Batch, frame_of
-from oddsmith.features.column import Column, Kind
+from oddsmith.features.batch import Batch
+from oddsmith.features.column import Column
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.plots.subject import NotApplicableError, Subject
+from oddsmith.sources.raw import Kind, frame_of
 
 MOST_RANKED = 200
 BLOCK_CELLS = 2**22

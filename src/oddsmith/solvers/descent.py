@@ -61,7 +61,9 @@ class Method(ABC):
     def direction(self, objective: Objective, here: Evaluation) -> Floats: ...
 
     @abstractmethod
-    def settled(self, gain: float, tolerance: float) -> bool:
+    def settled(
+        self, objective: Objective, here: Evaluation, gain: float, tolerance: float
+    ) -> bool:
         """Whether a last step that promises `gain` ends within `tolerance` of the optimum."""
 
     @abstractmethod
@@ -105,7 +107,7 @@ def minimise(
             gain = math.nan
         if watch:
             watch(len(history), step, gain)
-        if gain > -tolerance and method.settled(abs(gain), tolerance):
+        if gain > -tolerance and method.settled(objective, here, abs(gain), tolerance):
             return arrived(abs(gain))
         if len(history) > max_steps:
             return result(Status.STEP_LIMIT, here.point)

@@ -42,7 +42,9 @@ class GradientDescent(Method):
                 rate = float(bend / np.vdot(turn, self._units.solve(turn)))
         return -rate * self._units.solve(here.gradient)
 
-    def settled(self, gain: float, tolerance: float) -> bool:
+    def settled(
+        self, objective: Objective, here: Evaluation, gain: float, tolerance: float
+    ) -> bool:
         return self._done or gain == 0
 
     def recover(self) -> bool:

@@ -26,7 +26,9 @@ class Newton(Method):
         self._was_safe, self.gather = self.gather.expected, self._usual
         return -objective.factor(here.evidence.curvature).solve(here.gradient)
 
-    def settled(self, gain: float, tolerance: float) -> bool:
+    def settled(
+        self, objective: Objective, here: Evaluation, gain: float, tolerance: float
+    ) -> bool:
         at_rounding = self._last_gain < gain < 1e-7
         # Convergence is quadratic, so the last two gains foretell what this step will leave.
         left = gain * (gain / self._last_gain) ** 2 if self._last_gain < math.inf else math.inf

@@ -138,7 +138,8 @@ class Plan:
     def _takes_newton(self, tolerance: float) -> bool:
         if self.solver != "auto":
             return self.solver == "newton"
-        cheap = self.cost(self.form) < (3 if tolerance < 1e-6 else 0.5)
+        # In a tiny problem every step costs the same, whatever it gathers.
+        cheap = self.cost(self.form) < (3 if tolerance < 1e-6 or self.pass_cost < 1e5 else 0.5)
         return self.form.exact and cheap
 
     def method(self, objective: Objective, tolerance: float, after: Result | None) -> Method:
@@ -149,7 +150,7 @@ class Plan:
         ladder = self.ladder()
         if objective.penalty.earlier:  # its curvature can be added only to one of its own form
             ladder = [rung for rung in ladder if rung.gather.form is self.form]
-        return QuasiNewton(ladder, after, by_level=bool(self.profile.sparse))
+        return QuasiNewton(ladder, after)
 
     def minimise(
         self, objective: Objective, start: Floats, tolerance: float, after: Result | None = None

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,58 @@ class Rung(NamedTuple):
     cost: float
 
 
+class _Memory:
+    """The last few steps, and how the gradient turned over each."""
+
+    def __init__(self) -> None:
+        self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
+        self._before: Evaluation | None = None
+
+    def note(self, here: Evaluation) -> None:
+        before, self._before = self._before, here
+        if before and before.point is not here.point:
+            step, turn = here.point - before.point, here.gradient - before.gradient
+            if (bend := float(np.vdot(step, turn))) > 0:
+                self.pairs.append((step, turn, bend))
+
+    def solve(self, gradient: Floats, factor: Covariance) -> Floats:
+        """Nocedal's two loops, around `factor`."""
+        vector, shares = gradient.copy(), []
+        for step, turn, bend in reversed(self.pairs):
+            shares.append(np.vdot(step, vector) / bend)
+            vector -= shares[-1] * turn
+        vector = factor.solve(vector)
+        if self.pairs:
+            _, turn, bend = self.pairs[-1]
+            vector *= bend / np.vdot(turn, factor.solve(turn))
+        for (step, turn, bend), share in zip(self.pairs, reversed(shares), strict=True):
+            vector += (share - np.vdot(turn, vector) / bend) * step
+        return vector
+
+
+@dataclass
+class _Spell:
+    """The steps under one curvature, which was gathered where the objective was `value`."""
+
+    factor: Covariance
+    value: float
+    crude: bool
+    gains: list[float] = field(default_factory=list)
+
+    def rate(self, otherwise: float) -> float:
+        """The worse of the last step's contraction and the last five's."""
+        gains = self.gains[-6:]
+        if len(gains) < 2 or min(gains[:-1]) == 0:
+            return otherwise
+        recent = (gains[-1] / gains[0]) ** (1 / (len(gains) - 1))
+        return min(0.98, max(gains[-1] / gains[-2], recent))
+
+    def left(self, rate: float) -> float:
+        """Gains shrink geometrically, so what is left after this step is the series' tail."""
+        tail = (8 if self.crude else 3) * rate / (1 - rate)
+        return self.gains[-1] * min(max(tail, 1 / 30), 100)
+
+
 class QuasiNewton(Method):
     """It climbs a `ladder` of dearer curvatures while progress is too slow to do without.
 
@@ -29,60 +82,64 @@ class QuasiNewton(Method):
 
     max_steps = 2000
 
-    def __init__(
-        self, ladder: Sequence[Rung], after: Result | None = None, by_level: bool = False
-    ) -> None:
-        """`after` is the result for a similar objective, whose curvature serves again.
-
-        With `by_level`, each weight has its own few rows, so a small total gain can be a long way.
-        """
+    def __init__(self, ladder: Sequence[Rung], after: Result | None = None) -> None:
+        """`after` is the result for a similar objective, whose curvature serves again."""
         self._ladder, self._rung = ladder, 0
         self.gather = ladder[0].gather
         if after and after.curvature:
             self.gather, self.curvature, self.rate = None, after.curvature, after.rate
             forms = [rung.gather.form for rung in ladder]
             self._rung = forms.index(type(after.curvature)) if type(after.curvature) in forms else 0
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
-        self._factor: Covariance | None = None
-        self._before: Evaluation | None = None
-        self._crude, self._gathered_at, self._hidden = False, 0.0, 0.0
-        self._by_level, self._far = by_level, 0.0
-        self._gains: list[float] = []  # since the curvature was gathered
+        self._memory = _Memory()
+        self._spell: _Spell | None = None
 
     def direction(self, objective: Objective, here: Evaluation) -> Floats:
-        if (before := self._before) and before.point is not here.point:
-            step, turn = here.point - before.point, here.gradient - before.gradient
-            if (bend := float(np.vdot(step, turn))) > 0:
-                self._pairs.append((step, turn, bend))
-        self._before, self.gather = here, None
-        self._far = (
-            here.point.size if self._by_level else max(here.point.size, abs(here.value) / 50)
-        )
-        known, self.curvature = self.curvature, None
+        self._memory.note(here)
+        known, self.curvature, self.gather = self.curvature, None, None
         if curvature := here.evidence.curvature or known:
-            self._gains.clear()
             if curvature.exact:
-                self._pairs.clear()
-            self._crude, self._gathered_at = isinstance(curvature, Diagonal), here.value
+                self._memory.pairs.clear()
             if isinstance(curvature, Diagonal) and self._ladder[-1].gather.form is LowRank:
                 curvature = curvature.evened()
-            self._factor = objective.factor(curvature)
-        if self._factor is None:
+            self._spell = None  # it stays so if the curvature is indefinite
+            factor = objective.factor(curvature)
+            self._spell = _Spell(factor, here.value, isinstance(curvature, Diagonal))
+        if self._spell is None:
             return np.full_like(here.point, np.nan)
-        self._hidden = self._most_left(objective, here)
-        return -self._two_loop(here.gradient, self._factor)
+        return -self._memory.solve(here.gradient, self._spell.factor)
 
-    def _most_left(self, objective: Objective, here: Evaluation) -> float:
+    def settled(
+        self, objective: Objective, here: Evaluation, gain: float, tolerance: float
+    ) -> bool:
+        spell, following = self._spell, self._following()
+        assert spell
+        spell.gains.append(gain)
+        self.rate = spell.rate(self.rate)
+        left = max(spell.left(self.rate), self._hidden(objective, here, spell))
+        if left <= tolerance:
+            return True
+        exact = following.gather.form.exact
+        wait = max(2, following.cost / 2, 0 if exact else 2 ** (self._rung + 1))
+        steps_left = math.log(max(gain, left) / tolerance) / -math.log(max(self.rate, 1e-9))
+        # Far from the optimum the curvature is still changing, so a cheap one always pays. Where
+        # each weight has its own few rows, a small total gain can be a long way.
+        far = max(
+            here.point.size, 0 if objective.loss.data.profile.sparse else abs(here.value) / 50
+        )
+        eager = exact and following.cost < 1.5 and gain > far
+        if eager or (len(spell.gains) >= wait and steps_left > following.cost + 3):
+            self._climb()
+        return False
+
+    def _hidden(self, objective: Objective, here: Evaluation, spell: _Spell) -> float:
         """A poor curvature can hide part of the gap, but the prior's alone bounds it.
 
         The bound is near the truth only in directions of which the rows say nothing. Those are
         the rule with more columns than rows, and common as classes part and curvature vanishes.
         """
         data, precision = objective.loss.data, objective.penalty.precision[1:]
-        best, poor = (
-            self._ladder[-1].gather.form,
-            self._crude or 0 < here.value < self._gathered_at / 2,
-        )
+        best = self._ladder[-1].gather.form
+        poor = spell.crude or 0 < here.value < spell.value / 2
         parted = 0 < here.value < 0.02 * data.total_weight
         if best.exact and not precision.all():
             return math.inf if poor else 0.0
@@ -90,48 +147,6 @@ class QuasiNewton(Method):
             return 0.0
         bound = (here.gradient[:, 1:] ** 2 / np.where(precision > 0, precision, np.inf)).sum() / 2
         return float(bound) / (1 if best is LowRank or parted else 30)
-
-    def _two_loop(self, gradient: Floats, factor: Covariance) -> Floats:
-        vector, shares = gradient.copy(), []
-        for step, turn, bend in reversed(self._pairs):
-            shares.append(np.vdot(step, vector) / bend)
-            vector -= shares[-1] * turn
-        vector = factor.solve(vector)
-        if self._pairs:
-            _, turn, bend = self._pairs[-1]
-            vector *= bend / np.vdot(turn, factor.solve(turn))
-        for (step, turn, bend), share in zip(self._pairs, reversed(shares), strict=True):
-            vector += (share - np.vdot(turn, vector) / bend) * step
-        return vector
-
-    def settled(self, gain: float, tolerance: float) -> bool:
-        """Gains shrink geometrically, so what is left after this step is the series' tail."""
-        self._gains.append(gain)
-        self.rate = rate = self._rate()
-        left = max(
-            gain * min((8 if self._crude else 3) * rate / (1 - rate), 100), gain / 30, self._hidden
-        )
-        if left <= tolerance:
-            return True
-        following = self._following()
-        wait = max(
-            2, following.cost / 2, 0 if following.gather.form.exact else 2 ** (self._rung + 1)
-        )
-        steps_left = math.log(max(gain, left) / tolerance) / -math.log(max(rate, 1e-9))
-        # Far from the optimum the curvature is still changing, so a cheap one always pays.
-        eager = following.cost < 1.5 and following.gather.form.exact and gain > self._far
-        if eager or (len(self._gains) >= wait and steps_left > following.cost + 3):
-            self._climb()
-        return False
-
-    def _rate(self) -> float:
-        """The worse of the last step's contraction and the last five's."""
-        gains = self._gains[-6:]
-        if len(gains) < 2 or min(gains[:-1]) == 0:
-            return self.rate
-        return min(
-            0.98, max(gains[-1] / gains[-2], (gains[-1] / gains[0]) ** (1 / (len(gains) - 1)))
-        )
 
     def _following(self) -> Rung:
         return self._ladder[min(self._rung + 1, len(self._ladder) - 1)]
@@ -141,9 +156,8 @@ class QuasiNewton(Method):
         self._rung += 1
 
     def recover(self) -> bool:
-        tried_all = (
-            self._rung >= len(self._ladder) - 1 and len(self._gains) <= 1 and not self._pairs
-        )
-        self._pairs.clear()
+        fresh = not self._memory.pairs and not (self._spell and len(self._spell.gains) > 1)
+        tried_all = fresh and self._rung >= len(self._ladder) - 1
+        self._memory.pairs.clear()
         self._climb()
         return not tried_all

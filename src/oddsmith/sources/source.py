@@ -26,8 +26,8 @@ def add(left: Any, right: Any) -> Any:
     """The sum of two results: `None` is nothing, tuples add by position, and lists join."""
     if left is None or right is None:
         return right if left is None else left
-    if type(left) is tuple:
-        return tuple(map(add, left, right))
+    if isinstance(left, tuple):
+        return getattr(left, "_make", tuple)(map(add, left, right))
     return left + right
 
 

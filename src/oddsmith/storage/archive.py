@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
+from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError, ModelFileError
-from oddsmith.sources.files.atomic import atomic_write
 from oddsmith.storage.records import decode, encode
 
 T = TypeVar("T")

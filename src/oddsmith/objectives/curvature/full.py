@@ -33,7 +33,9 @@ def flattened(vectors: Floats) -> Floats:
 def unflattened(flat: Floats, outputs: int) -> Floats:
     if outputs == 1:
         return flat[..., None, :]
-    return contrasts(outputs).T @ flat.reshape(*flat.shape[:-1], outputs - 1, flat.shape[-1] // (outputs - 1))
+    return contrasts(outputs).T @ flat.reshape(
+        *flat.shape[:-1], outputs - 1, flat.shape[-1] // (outputs - 1)
+    )
 
 
 def _rotated(blocks: Floats, rotation: Floats) -> Floats:

@@ -13,7 +13,7 @@ from oddsmith.sources.files import spellings
 from oddsmith.sources.files.layout import Place
 from oddsmith.sources.files.literals import first_true, strings
 from oddsmith.sources.files.spellings import Form
-from oddsmith.sources.files.table import Kind
+from oddsmith.sources.raw import Kind
 
 Reader = Callable[[pa.Array], pa.Array]
 

@@ -10,7 +10,8 @@ from typing import get_args
 
 from oddsmith.errors import InputError, suggestion
 from oddsmith.sources.files.spellings import DateOrder, DecimalMark
-from oddsmith.sources.files.table import FileTable, Kind, Scan
+from oddsmith.sources.files.table import FileTable, Scan
+from oddsmith.sources.raw import Kind
 from oddsmith.sources.threads import some_budget
 
 

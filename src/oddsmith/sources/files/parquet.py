@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from oddsmith.errors import InputError
 from oddsmith.sources.files.literals import null_where
 from oddsmith.sources.files.spellings import ARROW_TYPES
-from oddsmith.sources.files.table import Kind, Scan, check_same_columns, check_width, unrepeated
+from oddsmith.sources.files.table import Scan, check_same_columns, check_width, unrepeated
+from oddsmith.sources.raw import Kind
 
 # Without a buffer Arrow loads a column's whole row group, which can be the whole file.
 BUFFER_BYTES = 2**18

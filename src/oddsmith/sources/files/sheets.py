@@ -15,7 +15,8 @@ from oddsmith.sources.files.layout import Place, Sheet, has_text
 from oddsmith.sources.files.literals import string
 from oddsmith.sources.files.spellings import DateOrder, DecimalMark, Form
 from oddsmith.sources.files.spool import Spool
-from oddsmith.sources.files.table import Kind, Scan, check_same_columns, unrepeated
+from oddsmith.sources.files.table import Scan, check_same_columns, unrepeated
+from oddsmith.sources.raw import Kind
 from oddsmith.sources.threads import each
 
 SAMPLE_ROWS = 2048

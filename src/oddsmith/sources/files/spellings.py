@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.sources.files.literals import integers, null_where, strings
-from oddsmith.sources.files.table import Kind
+from oddsmith.sources.raw import Kind
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]

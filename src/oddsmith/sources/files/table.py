@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import pyarrow as pa
 
 from oddsmith.errors import InputError, TooLargeError, listed, suggestion
 
-Kind = Literal["number", "boolean", "time", "text"]
 Scan = Callable[[list[str], int], Iterable[pa.Table]]
 """From column names and a hint of how many rows are wanted at once, to the rows in order."""
 

@@ -10,8 +10,8 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError
-from oddsmith.sources.files.atomic import atomic_write
 from oddsmith.sources.files.literals import string, strings
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())

@@ -11,9 +11,8 @@ import numpy as np
 
 from oddsmith.arrays import Array, namespace
 from oddsmith.errors import InputError, import_extra
-from oddsmith.features.batch import Raw, frame_of
-from oddsmith.features.column import Kind
 from oddsmith.sources.cluster import Partitions
+from oddsmith.sources.raw import Kind, Raw, frame_of
 from oddsmith.sources.source import Memory, Source
 from oddsmith.sources.stream import Stream, read_ahead
 
