@@ -21,7 +21,7 @@ SUITES = {
 }
 PACKAGES = (
     "oddsmith numpy scipy numba scikit-learn scikit-learn-intelex glum statsmodels firthmodels "
-    "numpyro dask-glm"
+    "numpyro dask-glm skops"
 )
 # These pin OpenBLAS to kernels older than the processor's, which slows every library.
 BLAS_OVERRIDES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}

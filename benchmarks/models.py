@@ -1,6 +1,5 @@
 """The other estimators, priors and operations, each beside its nearest peer."""
 
-import pickle
 import subprocess
 import sys
 import tempfile
@@ -64,15 +63,17 @@ def discriminants(run):
 
 
 def default_fit(run):
-    problem = dense(100_000, 100, raw=True)(run.seed, run.rows)
-    solvers = {
-        f"LogisticRegressionCV, {name}": partial(
-            cross_validated(solver=name).fit, problem.X, problem.y
-        )
-        for name in ["lbfgs", "newton-cholesky"]
-    }
-    peer = fastest_of(run, "default fit", solvers)
-    yield versus(run, f"Default fit, {shape(problem.X)}", fitter(problem, prior="auto"), *peer)
+    """Beside the peer that also tunes its prior, though it gives no posterior."""
+    for n, p in [(700, 8), (500, 3000), (100_000, 100)]:
+        problem = dense(n, p, raw=True)(run.seed, run.rows)
+        solvers = {
+            f"LogisticRegressionCV, {name}": partial(
+                cross_validated(solver=name).fit, problem.X, problem.y
+            )
+            for name in ["lbfgs", *["newton-cholesky"] * (p < n)]
+        }
+        peer = fastest_of(run, task := f"Default fit, {shape(problem.X)}", solvers)
+        yield versus(run, task, fitter(problem, prior="auto"), *peer)
 
 
 def default_cost(run):
@@ -164,15 +165,17 @@ def prediction(run):
 
 
 def storage(run):
+    """Beside the format for scikit-learn's models that, like ours, runs no code on loading."""
+    from skops import io
+
     import oddsmith as od
 
     problem = dense(20_000, 100, raw=False)(run.seed)
-    theirs = LogisticRegression().fit(problem.X, problem.y)
-    peer = "pickle of scikit-learn's point estimate"
+    theirs, peer = LogisticRegression().fit(problem.X, problem.y), "skops, a point estimate"
     with tempfile.TemporaryDirectory() as folder:
-        path, pickled = Path(folder, "model.odds"), Path(folder, "model.pickle")
-        save = fastest_of(run, "save", {peer: lambda: pickled.write_bytes(pickle.dumps(theirs))})
-        load = fastest_of(run, "load", {peer: lambda: pickle.loads(pickled.read_bytes())})
+        path, other = Path(folder, "model.odds"), Path(folder, "model.skops")
+        save = fastest_of(run, "save", {peer: lambda: io.dump(theirs, other)})
+        load = fastest_of(run, "load", {peer: lambda: io.load(other)})
         model = logistic().fit(problem.X, problem.y)
         yield versus(run, "Save, 100 columns with a posterior", lambda: model.save(path), *save)
         yield versus(run, "Load", lambda: od.load(path), *load)

@@ -56,20 +56,27 @@ class Threshold(ABC):
             return yes - no
 
         fine = functools.partial(integral, trapezoid(241))
-        return _where_wide(integral(hermite(7), mean, variance), mean, variance, 0.02, fine)
+        return _amended(integral(hermite(7), mean, variance), mean, variance, variance > 0.02, fine)
 
 
-def _where_wide(
-    narrow: Array,
+def _amended(
+    cheap: Array,
     mean: Array,
     variance: Array,
-    limit: float,
+    where: Array,
     costly: Callable[[Array, Array], Array],
 ) -> Array:
-    """`narrow`, with the costly answer in those places where the variance is past `limit`."""
-    if namespace(narrow).any(wide := variance > limit):
-        narrow[wide] = costly(mean[wide], variance[wide])
-    return narrow
+    if namespace(cheap).any(where):
+        cheap[where] = costly(mean[where], variance[where])
+    return cheap
+
+
+def _as_first_axis(rule: tuple[Floats, Floats], like: Array) -> list[Array]:
+    return [beside(column.reshape(-1, *[1] * like.ndim), like) for column in rule]
+
+
+_FOR_NODES = 1.0
+"""Up to this variance twelve nodes do as well as the mixture of probits, and sooner."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,24 @@ class Logit(Threshold):
         return np.asarray(special.logit(probability))
 
     def smoothed_log_cdf(self, mean: Array, variance: Array) -> Jet:
+        wide = namespace(mean).any(variance > _FOR_NODES)
+        return (self._by_mixture if wide else self._by_nodes)(mean, variance)
+
+    def _by_nodes(self, mean: Array, variance: Array) -> Jet:
+        """Gauss-Hermite quadrature, with exp(mean) taken out of the sum so that tails hold."""
+        xp, (nodes, weights) = namespace(mean), _as_first_axis(hermite(12), mean)
+        below = xp.minimum(mean, 0.0)
+        rest = xp.exp(nodes * xp.sqrt(variance) + (below - mean))
+        parts = 1 / (xp.exp(below) + rest)
+        rest *= parts  # 1 − σ
+        parts *= weights
+        size = xp.sum(parts, axis=0)
+        parts *= rest
+        first = xp.sum(parts, axis=0) / size
+        second = 2 * xp.sum(parts * rest, axis=0) / size - first * (1 + first)
+        return below + xp.log(size), first, second
+
+    def _by_mixture(self, mean: Array, variance: Array) -> Jet:
         """σ as a mixture of probits, each of which has an exact integral.
 
         No mixture is accurate in relative terms far down the left tail, but the identity
@@ -100,9 +125,7 @@ class Logit(Threshold):
         xp = namespace(mean)
         far = mean < -variance / 2
         near = xp.where(far, -mean - variance, mean)
-        spreads, weights = (
-            beside(column.reshape(-1, *[1] * mean.ndim), mean) for column in logistic_mixture()
-        )
+        spreads, weights = _as_first_axis(logistic_mixture(), mean)
         scale = 1 / xp.sqrt(variance + spreads)
         z = near * scale
         log_parts = log_ndtr(z)
@@ -122,7 +145,11 @@ class Logit(Threshold):
         xp = namespace(mean)
         lean = 2 / (1 + xp.exp(mean)) - 1  # 1 − 2σ(μ)
         series = mean + variance * lean * (0.5 - 0.25 * variance * (1 - lean * lean))
-        return _where_wide(series, mean, variance, 0.06, super().log_odds)
+        # Each row gets the rule for its own variance, whatever rows it comes with.
+        odds = _amended(
+            series, mean, variance, (variance > 0.06) & (variance <= _FOR_NODES), super().log_odds
+        )
+        return _amended(odds, mean, variance, variance > _FOR_NODES, super().log_odds)
 
 
 @dataclass(frozen=True)
