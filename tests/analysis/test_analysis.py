@@ -132,6 +132,18 @@ def test_contrasts_and_tests_match_statsmodels():
         model.likelihood_ratio_tests(mixed(seed=1))
 
 
+def test_a_softmax_contrast_names_a_reference_level_with_its_class():
+    """The model is saturated, so this is a log odds ratio of counts, with Woolf's variance."""
+    model = od.LogisticRegression(None, formula="kind ~ group")
+    found = model.fit(DATA).contrast({"top: group[g1]": 1, "top: group[g0]": -1})
+    counts = DATA.value_counts(["kind", "group"]).unstack().loc[["top", "low"], ["g1", "g0"]]
+    (a, b), (c, d) = counts.to_numpy()
+    assert_allclose(found["estimate"], np.log(a * d / (b * c)), rtol=1e-6)
+    assert_allclose(found["std error"], np.sqrt(1 / a + 1 / b + 1 / c + 1 / d), rtol=1e-6)
+    with pytest.raises(od.InputError, match="no coefficient"):
+        model.set_params(prior="auto").fit(DATA).contrast({"top: group[g1]": 1, "group[g0]": -1})
+
+
 def test_firths_profile_interval_for_a_single_proportion():
     """The penalised likelihood of y in n is that of y + ½ in n + 1."""
     data = DATA[:20].assign(y=[1] * 3 + [0] * 17)
@@ -158,6 +170,19 @@ def test_marginal_effects_go_through_interactions_and_bases():
             (mean(**{name: DATA[name] + 1e-5}) - mean(**{name: DATA[name] - 1e-5})) / 2e-5,
             rtol=1e-6,
         )
+
+
+def test_a_marginal_effect_goes_through_the_formulas_offset():
+    """Beside a slope on log(years), the offset adds one to that slope and changes no mean."""
+    model = od.GLM("poisson", prior=None, formula="count ~ x + log(years) + offset(log(years))")
+    peer = smf.poisson("count ~ x + np.log(years)", DATA).fit(disp=0)
+    slope = peer.params["np.log(years)"] * np.mean(peer.predict() / DATA["years"])
+    assert_allclose(model.fit(DATA).marginal_effects(DATA, "years")["estimate"], slope, rtol=1e-6)
+
+
+def test_an_intercept_alone_has_no_marginal_effects():
+    with pytest.raises(od.InputError, match="uses no column"):
+        od.GLM(formula="amount ~ 1").fit(DATA).marginal_effects(DATA)
 
 
 @pytest.mark.parametrize(

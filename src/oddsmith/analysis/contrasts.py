@@ -1,5 +1,6 @@
 """Linear combinations of the weights, with their intervals."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +12,8 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError, suggestion
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.terms import Term
-from oddsmith.likelihoods import Logistic, Softmax
-from oddsmith.likelihoods.families import NegativeBinomial, Poisson
+from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Logistic, Softmax
+from oddsmith.likelihoods.families import Family, NegativeBinomial, Poisson
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.regression import Regression
 
@@ -38,12 +39,17 @@ def estimates(
     return columns | {"t" if freedom else "z": score, "p-value": 2 * tail}
 
 
+def clean_likelihood(model: Regression) -> Likelihood:
+    """That of the true label, in which label noise plays no part."""
+    return model.likelihood.clean if isinstance(model.likelihood, LabelNoise) else model.likelihood
+
+
 def ratio_name(model: Regression) -> str | None:
     """What the exponential of a coefficient is, if it is anything."""
-    likelihood = getattr(model.likelihood, "clean", model.likelihood)
+    likelihood = clean_likelihood(model)
     if isinstance(likelihood, Logistic | Softmax):
         return "odds ratio"
-    if likelihood.link.name != "log":  # type: ignore[union-attr]
+    if not isinstance(likelihood, Binomial | Family) or likelihood.link.name != "log":
         return None
     if model.has_classes:
         return "risk ratio"
@@ -57,28 +63,17 @@ def require_ratio(model: Regression) -> str:
 
 
 def interval_note(model: Regression, level: float) -> list[str]:
+    if model.kind == "mode":
+        return []
     kind = "credible" if model.bayesian else "confidence (Wald)"
-    return (
-        []
-        if model.kind == "mode"
-        else [f"Lower and upper bound a {100 * level:g}% {kind} interval."]
-    )
+    return [f"Lower and upper bound a {100 * level:g}% {kind} interval."]
 
 
 def contrast(posterior: Posterior, weights: Any, level: float, ratios: bool) -> Table:
     """`weights` maps names to multipliers, or is a list of such, or a matrix over the weights."""
     rows = [weights] if isinstance(weights, Mapping) else list(weights)
     if rows and isinstance(rows[0], Mapping):
-        place = {name: j for j, name in enumerate(posterior.names)}
-        layout = posterior.model.schema.layout
-        references = {layout.names[j] for j in np.flatnonzero(layout.reference)}
-        matrix = np.zeros((len(rows), len(place)))
-        for target, row in zip(matrix, rows, strict=True):
-            for name, multiplier in row.items():
-                if name in place:
-                    target[place[name]] = multiplier
-                elif name not in references:  # without a prior, those are zero
-                    raise InputError(f"There is no coefficient {name!r}. {suggestion(name, place)}")
+        matrix = _by_name(posterior, rows)
         names = [" ".join(f"{m:+g} {name}" for name, m in row.items()) for row in rows]
     else:
         matrix = np.atleast_2d(np.array(rows, float))
@@ -88,13 +83,25 @@ def contrast(posterior: Posterior, weights: Any, level: float, ratios: bool) -> 
             f"A contrast needs one multiplier for each of the {len(posterior.mean)} weights."
         )
     model = posterior.model
-    if model.schema.target.event_sign < 0:
-        matrix = -matrix
+    matrix = model.schema.target.event_sign * matrix
     ratio = require_ratio(model) if ratios else None
     columns = estimates(model, matrix @ posterior.mean, posterior.std_of(matrix), level, ratio)
-    return Table(
-        "Contrasts", {"contrast": names} | columns, notes=interval_note(posterior.model, level)
-    )
+    return Table("Contrasts", {"contrast": names} | columns, notes=interval_note(model, level))
+
+
+def _by_name(posterior: Posterior, rows: list[Mapping[str, float]]) -> Floats:
+    schema, place = posterior.model.schema, {name: j for j, name in enumerate(posterior.names)}
+    references = {schema.layout.names[j] for j in np.flatnonzero(schema.layout.reference)}
+    if posterior.model.likelihood.outputs > 1:
+        references = {f"{label}: {name}" for label in schema.target.names for name in references}
+    matrix = np.zeros((len(rows), len(place)))
+    for multipliers, row in zip(matrix, rows, strict=True):
+        for name, multiplier in row.items():
+            if name in place:
+                multipliers[place[name]] = multiplier
+            elif name not in references:  # without a prior, those are zero
+                raise InputError(f"There is no coefficient {name!r}. {suggestion(name, place)}")
+    return matrix
 
 
 def against_references(posterior: Posterior) -> tuple[Any, Integers]:
@@ -108,16 +115,13 @@ def against_references(posterior: Posterior) -> tuple[Any, Integers]:
         if layout.has_intercept:
             grids[frozenset()] = np.zeros((), int), []
         for t, span in encoder.spans.items():
-            grids[frozenset(_axes(encoder.terms[t]))] = (
-                _grid(encoder.terms[t], span),
-                _axes(encoder.terms[t]),
-            )
+            axes = _axes(term := encoder.terms[t])
+            shape = *(len(part.labels) for part in term.numerics), *term.grid
+            grids[frozenset(axes)] = np.arange(span.start, span.stop).reshape(shape), axes
         # What a term gives the reference level moves to the term without that factor.
         for term in sorted(encoder.terms, key=lambda term: -len(term.parts)):
             index, axes = grids[frozenset(_axes(term))]
-            for factor in (
-                f for f, drops in zip(term.factors, term.contrasts, strict=True) if drops
-            ):
+            for factor in itertools.compress(term.factors, term.contrasts):
                 by_level = np.moveaxis(index, axes.index(factor.name), 0)
                 rest = [axis for axis in axes if axis != factor.name]
                 gains, losses = np.zeros(0, int), by_level.ravel()
@@ -126,19 +130,11 @@ def against_references(posterior: Posterior) -> tuple[Any, Integers]:
                     gains = parent.transpose([order.index(axis) for axis in rest]).ravel()
                 signs = np.repeat([1.0, -1.0], [len(gains), len(losses)])
                 sources = np.resize(by_level[0].ravel(), len(signs))
-                matrix += (
-                    sparse.csr_array((signs, (np.append(gains, losses), sources)), matrix.shape)
-                    @ matrix
-                )
+                move = sparse.csr_array((signs, (np.append(gains, losses), sources)), matrix.shape)
+                matrix += move @ matrix
     kept = columns[~layout.reference[columns]]
     return matrix[kept][:, columns], kept
 
 
 def _axes(term: Term) -> list[str]:
     return [part.name for part in (*term.numerics, *term.factors)]
-
-
-def _grid(term: Term, span: slice) -> Integers:
-    return np.arange(span.start, span.stop).reshape(
-        *(len(p.labels) for p in term.numerics), *term.grid
-    )

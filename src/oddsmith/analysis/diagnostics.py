@@ -1,7 +1,7 @@
 """What each training row says of the fit: residuals, influence, and leave-one-out predictions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.inference.sandwich import leverage
 from oddsmith.likelihoods import LabelNoise
+from oddsmith.likelihoods.families import Family
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.objectives import Gather, Loss
 from oddsmith.objectives.curvature import Full
 
 
-def by_row(loss: Loss, function: Any) -> list[Floats]:
+def _by_row(loss: Loss, function: Callable[[Rows], tuple[Floats, ...]]) -> list[Floats]:
     """Join what `function` gives for each block, with rows first."""
     parts = loss.data.sweep(lambda rows: [function(rows)], outputs=loss.likelihood.outputs**2)
     return [np.concatenate([part.T for part in column]) for column in zip(*parts, strict=True)]
@@ -38,9 +39,8 @@ def residuals(model: Regression, rows: Rows, kind: str) -> Floats:
     if kind == "response":
         squares = response**2
     elif kind == "pearson":
-        squares = rows.weighted(
-            np.where(slope != 0, slope**2 / likelihood.information(a).diagonal, 0)[0]
-        )
+        information = likelihood.information(a).diagonal
+        squares = rows.weighted(np.where(slope != 0, slope**2 / information, 0)[0])
     else:
         squares = rows.weighted(2 * np.maximum(loss[0] - likelihood.saturated(y), 0))
     return np.asarray(np.sign(response) * np.sqrt(squares) * model.schema.target.event_sign)
@@ -58,11 +58,9 @@ def influence(model: Regression, loss: Loss) -> dict[str, Floats]:
         hat = leverage(factor, rows, model.likelihood.information(rows.predictor(point)), False)
         return hat / model.dispersion, residuals(model, rows, "pearson")
 
-    hat, pearson = by_row(loss, block)
-    distance = np.where(hat < 1 - 1e-10, (pearson / (1 - hat)) ** 2 * hat, np.inf) / (
-        model.dispersion * hat.sum()
-    )
-    return {"leverage": hat, "cooks_distance": distance}
+    hat, pearson = _by_row(loss, block)
+    distance = np.where(hat < 1 - 1e-10, (pearson / (1 - hat)) ** 2 * hat, np.inf)
+    return {"leverage": hat, "cooks_distance": distance / (model.dispersion * hat.sum())}
 
 
 @dataclass(frozen=True)
@@ -91,27 +89,29 @@ class LeaveOneOut:
 def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
     """Divide each row's own Gaussian site out of the posterior. A frequency goes down by one."""
     likelihood, belief = model.likelihood, model.belief
-    if model.kind == "mode" or not (belief.evidence.curvature and belief.evidence.curvature.exact):
+    point, hessian = belief.evidence.point, belief.evidence.curvature
+    if model.kind == "mode" or not (hessian and hessian.exact):
         raise InputError(
             "Leave-one-out predictions need a full covariance: fit with posterior='laplace'."
         )
-    factor: Any = belief.evidence.curvature.factor(belief.prior.precision)
+    factor = hessian.factor(belief.prior.precision)
     scale, yielding = 1 / model.dispersion, None
     if model.prior == "auto":
         precision = yielding_precision(model.schema.layout, belief.prior.precision, belief.mean)
-        yielding = belief.evidence.curvature.factor(precision)
+        yielding = hessian.factor(precision)
 
-    def single(rows: Rows, share: Any) -> tuple[Floats, Floats]:
-        a, y = rows.predictor(belief.evidence.point), rows.target
-        variance = np.maximum(factor.latent(rows.design), 1e-200)
+    def fitted_variance(rows: Rows) -> Floats:
+        return np.asarray(np.maximum(factor.latent(rows.design), 1e-200))
+
+    def single(rows: Rows, share: Floats) -> tuple[Floats, Floats]:
+        a, variance, y = rows.predictor(point), fitted_variance(rows), rows.target
         _, slope, curvature = likelihood.terms(a, y)
         slope, precision = slope * scale, curvature().diagonal * scale
         mean, wider = cavity(a, variance, share * slope, share * precision)
         # EP's sites are not kept, but each is determined by its row and the posterior.
         for step in range(60 if model.kind == "ep" else 0):
-            _, pull, matched = matched_site(
-                smoothed(loss, mean, wider, y, (a, variance)), mean - a, wider
-            )
+            terms = smoothed(loss, mean, wider, y, (a, variance))
+            _, pull, matched = matched_site(terms, mean - a, wider)
             rate = 0.5 if step else 1
             precision += rate * (np.minimum(matched, 0.98 / variance) - precision)
             slope += rate * (pull - slope)
@@ -121,38 +121,35 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
             mean = a + (mean - a) * looser / variance
         return np.where(share * precision * variance < 1 - 1e-6, mean, np.nan), wider
 
-    def several(rows: Rows, share: Any) -> tuple[Floats, Floats]:
-        mean, variance = without_each_row(likelihood, factor, rows, belief.evidence.point, share)
+    def several(rows: Rows, share: Floats) -> tuple[Floats, Floats]:
+        mean, variance = without_each_row(likelihood, factor, rows, point, share)
         return mean, np.maximum(variance, 0)
 
     def block(rows: Rows) -> tuple[Floats, ...]:
         y, weight = rows.target, rows.weighted(np.ones(len(rows)))
         share = np.minimum(weight, 1) if model.facts.weights == "frequency" else weight
         mean, variance = (several if likelihood.outputs > 1 else single)(rows, share)
-        if (
-            belief.shift is not None
-        ):  # the mode without the row is stretched as the mode with it was
-            mean += belief.stretch * (mean - rows.predictor(belief.evidence.point))
+        # The mode without the row is stretched as the mode with it was.
+        if belief.shift is not None:
+            mean += belief.stretch * (mean - rows.predictor(point))
             mean += rows.design.apply(belief.shift)
         variance = variance * model.averages
-        if model.has_classes:
+        if not isinstance(likelihood, Family):
             seen = predicted = probabilities(likelihood.averaged(mean, variance))
             if isinstance(likelihood, LabelNoise):
                 seen = likelihood.observed(predicted.T).T
             shares = np.stack([1 - y, y]) if len(seen) == 2 else np.arange(len(seen))[:, None] == y
             return predicted, -np.where(shares > 0, shares * np.log(seen), 0).sum(axis=0), weight, y
-        losses = likelihood.terms(mean, y).loss[0] * scale
         if model.averages:
-            a = rows.predictor(belief.mean)
-            losses = smoothed(
-                loss, mean, variance, y, (a, np.maximum(factor.latent(rows.design), 1e-200))
-            ).loss.ravel()
-        losses = losses - likelihood.log_constant(y, model.dispersion)  # type: ignore[attr-defined]
+            near = rows.predictor(belief.mean), fitted_variance(rows)
+            losses = smoothed(loss, mean, variance, y, near).loss.ravel()
+        else:
+            losses = likelihood.terms(mean, y).loss[0] * scale
+        losses = losses - likelihood.log_constant(y, model.dispersion)
         return likelihood.averaged(mean, variance)[0], losses, weight, y
 
-    predictions, losses, weights, targets = by_row(loss, block)
+    predictions, losses, weights, targets = _by_row(loss, block)
     if (lost := np.isnan(losses)).all():
         raise InputError("Each row alone fixes a coefficient, so none can be predicted without it.")
-    return LeaveOneOut(
-        predictions, losses, float(np.average(losses[~lost], weights=weights[~lost])), targets
-    )
+    log_loss = float(np.average(losses[~lost], weights=weights[~lost]))
+    return LeaveOneOut(predictions, losses, log_loss, targets)

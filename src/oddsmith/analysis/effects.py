@@ -12,9 +12,10 @@ from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, namespace, total
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError, suggestion
-from oddsmith.features.batch import Batch
+from oddsmith.features.batch import Batch, evaluate
 from oddsmith.features.column import Column
 from oddsmith.features.encoder import TableEncoder
+from oddsmith.features.terms import Numeric
 from oddsmith.models.predict import encoded
 from oddsmith.models.regression import Regression
 from oddsmith.sources.source import Source, sum_blocks
@@ -27,53 +28,49 @@ def marginal_effects(
 
     For a number it is the derivative; for a level or a boolean, the change from the reference.
     """
-    encoder = model.schema.encoder
-    known = list(encoder.kinds if isinstance(encoder, TableEncoder) else encoder.layout.names[1:])
-    for name in columns or ():
+    schema, target = model.schema, model.schema.target
+    known = list(schema.kinds or schema.layout.names[1:])
+    if not (columns := columns or known):
+        raise InputError("The model uses no column, so it has no marginal effects.")
+    for name in columns:
         if name not in known:
             raise InputError(f"The model has no column {name!r}. {suggestion(name, known)}")
-    weight, changes = batches.sum(functools.partial(_changes, model, list(columns or known))) or (
-        0,
-        (),
-    )
+    weight, changes = batches.sum(functools.partial(_changes, model, columns)) or (0, ())
     if not weight:
         raise InputError("There are no rows to average over.")
-    names = [label for name in columns or known for label in _labels(model, name)]
     values, gradients = (np.stack(part, axis=1) / weight for part in zip(*changes, strict=True))
-    flat = gradients.reshape(-1, *model.weights.shape)
-    variances = (
-        (model.factor.solve(flat) * flat).sum(axis=(1, 2)) if model.factor else 0 * values.ravel()
-    )
-    target = model.schema.target
-    table: dict[str, Any] = (
-        {"class": np.repeat(target.names, len(names)).tolist()} if len(values) > 1 else {}
-    )
+    flat, std = gradients.reshape(-1, *model.weights.shape), np.zeros(values.size)
+    if model.factor:
+        std = np.sqrt(np.maximum((model.factor.solve(flat) * flat).sum(axis=(1, 2)), 0))
+
+    names = [label for name in columns for label in _labels(model, name)]
+    table = {"class": np.repeat(target.names, len(names)).tolist()} if len(values) > 1 else {}
     table["column"] = names * len(values)
-    sign = target.event_sign
-    table |= estimates(model, sign * values.ravel(), np.sqrt(np.maximum(variances, 0)), level)
-    notes = ["A number's effect is per unit. A level's is against its factor's reference level."]
+    table |= estimates(model, target.event_sign * values.ravel(), std, level)
     what = "probability" if model.has_classes else "mean"
-    return Table(
-        f"Average marginal effects on the {what} of {target.name}",
-        table,
-        notes=notes + interval_note(model, level),
-    )
+    title = f"Average marginal effects on the {what} of {target.name}"
+    note = "A number's effect is per unit. A level's is against its factor's reference level."
+    return Table(title, table, notes=[note, *interval_note(model, level)])
 
 
 def _labels(model: Regression, name: str) -> list[str]:
-    factor = getattr(model.schema.encoder, "factors", {}).get(name)
-    return [f"{label} vs {factor.levels[0]}" for label in factor.labels[1:-1]] if factor else [name]
+    encoder = model.schema.encoder
+    if isinstance(encoder, TableEncoder) and (factor := encoder.factors.get(name)):
+        return [f"{label} vs {factor.levels[0]}" for label in factor.labels[1:-1]]
+    return [name]
 
 
-def _changes(model: Regression, names: list[str], batch: Batch) -> Any:
+def _changes(model: Regression, names: Sequence[str], batch: Batch) -> tuple[Any, ...] | None:
+    """The rows' weight, and for each of `_labels` the summed change and its gradient."""
     if not len(batch):
         return None
     encoder, changes = model.schema.encoder, []
 
     def summed(column: Column | None = None, shift: Floats | None = None) -> list[Floats]:
         """The summed prediction and its gradient, with one column replaced or the design moved."""
-        features = batch.features | {column.name: column} if column else batch.features
-        rows = encoded(model, replace(batch, features=features), lambda _: None)
+        rows = encoded(
+            model, batch if column is None else _with(model, batch, column), lambda _: None
+        )
         rows = rows if shift is None else rows.centred(-shift)
         size = rows.design.profile.block_rows(len(model.weights))
         return list(sum_blocks(functools.partial(_block, model), size, rows))
@@ -100,27 +97,32 @@ def _changes(model: Regression, names: list[str], batch: Batch) -> Any:
             if encoder.kinds[name] == "boolean":
                 ends, width = [0 * values + 1, 0 * values], 1.0
             else:
-                step = _step(encoder, name, values)
+                step = _step(model, encoder, name, values)
                 ends, width = [values + step, values - step], 2 * step
             after, before = (summed(Column(name, column.kind, end)) for end in ends)
             record(after, before, width)
     return len(batch) if batch.weight is None else batch.weight.sum(), tuple(changes)
 
 
-def _step(encoder: TableEncoder, name: str, values: Floats) -> float:
+def _with(model: Regression, batch: Batch, column: Column) -> Batch:
+    """The formula's offsets move with their column, as its terms do."""
+    features, offset = batch.features | {column.name: column}, batch.offset
+    for value in model.schema.reader.offsets:
+        if value.column == column.name and offset is not None:
+            offset = offset + (evaluate(value, features) - evaluate(value, batch.features))
+    return replace(batch, features=features, offset=offset)
+
+
+def _step(model: Regression, encoder: TableEncoder, name: str, values: Floats) -> float:
     """Small against the column's spread, and against its distance from a logarithm's pole."""
     present = values[~np.isnan(values)]
     if not len(present):
         return 1.0
-    scales = [present.std() or abs(present[0]) or 1.0]
-    for part in (part for term in encoder.terms for part in term.numerics):
-        inputs = getattr(part, "inputs", ())
-        scales += [
-            10 * (present.min() + v.shift)
-            for v in inputs
-            if v.column == name and v.shift is not None
-        ]
-    return 1e-4 * float(min(scales))
+    parts = [part for term in encoder.terms for part in term.parts if isinstance(part, Numeric)]
+    inputs = [*model.schema.reader.offsets, *(value for part in parts for value in part.inputs)]
+    shifts = [value.shift for value in inputs if value.column == name and value.shift is not None]
+    spread = present.std() or abs(present[0]) or 1.0
+    return 1e-4 * float(min(spread, 10 * (present.min() + min(shifts, default=np.inf))))
 
 
 def _block(model: Regression, rows: Rows) -> tuple[Floats, Floats]:
