@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import oddsmith as od
 from oddsmith import plots
+from oddsmith.cli.using import write_report
 from oddsmith.plots.findings import measures, suspects
 from oddsmith.plots.provenance import assess
 from oddsmith.plots.subject import Subject
@@ -179,3 +180,13 @@ def test_a_failure_leaves_the_old_report(sex, complete, tmp_path):
     with pytest.raises(od.InputError, match="does not hold the target"):
         plots.report(sex, complete.drop("sex"), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_command_reads_an_exposure_that_was_values_from_its_column(policies, tmp_path):
+    """Training rows are recognised by their deviance, so only with the right exposures."""
+    model = od.GLM("poisson", formula="claims ~ age").fit(policies, exposure=policies["years"])
+    saved, data, out = (tmp_path / name for name in ("m.odds", "data.csv", "report.html"))
+    model.save(saved)
+    policies.rename({"years": "exposure"}).write_csv(data)
+    write_report(saved, str(data), out, False, {})
+    assert "Leave-one-out" in out.read_text("utf-8")

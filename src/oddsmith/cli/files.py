@@ -20,10 +20,9 @@ def check_output(out: Path | None, *inputs: str | Path) -> None:
     """Find a mistake in `--out` before the work, and never write over an input."""
     if out is None:
         return
-    if out.is_dir() or not out.absolute().parent.is_dir():
-        raise InputError(
-            f"Cannot write {out}: "
-            f"{'it is a folder' if out.is_dir() else 'its folder does not exist'}."
-        )
+    if out.is_dir():
+        raise InputError(f"Cannot write {out}: it is a folder.")
+    if not out.absolute().parent.is_dir():
+        raise InputError(f"Cannot write {out}: its folder does not exist.")
     if out.exists() and any(os.path.exists(path) and out.samefile(path) for path in inputs):
         raise InputError(f"{out} is an input, and would be overwritten. Choose another --out.")

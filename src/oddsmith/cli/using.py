@@ -16,6 +16,7 @@ from oddsmith.estimators.base import Supervised
 from oddsmith.estimators.progress import progress_bar
 from oddsmith.features.batch import require_columns
 from oddsmith.sources.files import FileTable, column_names, open_table, write_table
+from oddsmith.sources.supply import Progress
 
 
 def _load(path: Path) -> Any:
@@ -50,17 +51,15 @@ def predict_table(
     model = _load(path)
     carried = split_names(carry, column_names(data) if carry else ())
     table, needed = _open(model, data, [], carried, reading)
+    cells_a_row = len(table.names) + 3 * len(model.model_.schema.target.names)
 
-    def predictions(show: Any) -> Iterator[pa.Table]:
+    def predictions(show: Progress | None) -> Iterator[pa.Table]:
         done = 0
-        for batch in table.batches(
-            rows=max(256, 2**21 // (len(table.names) + 3 * len(model.model_.schema.target.names)))
-        ):
+        for batch in table.batches(rows=max(256, 2**21 // cells_a_row)):
             results = _results(model, batch.select(needed), level)
             names = [f"{name} (input)" if name in results else name for name in carried]
-            yield pa.table(
-                [*(batch[name] for name in carried), *results.values()], names=[*names, *results]
-            )
+            columns = [*(batch[name] for name in carried), *results.values()]
+            yield pa.table(columns, names=[*names, *results])
             done += len(batch)
             if show:
                 show(1, done, table.n_rows)
@@ -69,10 +68,15 @@ def predict_table(
         write_table(predictions(show), out)
 
 
+def _split_given(model: Any, rows: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
+    """An offset or exposure that was values in fitting is read from the column of that name."""
+    roles = list(model.model_.schema.given)
+    return rows.drop_columns(roles), {role: rows[role] for role in roles}
+
+
 def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
-    schema = model.model_.schema
-    given = {role: rows[role] for role in schema.given}
-    rows, classes = rows.drop_columns(list(given)), schema.target.names
+    rows, given = _split_given(model, rows)
+    target, classes = model.model_.schema.target, model.model_.schema.target.names
     if isinstance(model, od.GLM):
         lower, upper = model.predict_interval(rows, level, **given)
         return {"prediction": model.predict(rows, **given), "lower": lower, "upper": upper}
@@ -80,10 +84,9 @@ def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
     results = {"prediction": np.array(classes)[probabilities.argmax(axis=1)]}
     results |= {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
     if hasattr(model, "predict_interval"):
-        lower, upper = (
-            end.reshape(len(rows), -1).T for end in model.predict_interval(rows, level, **given)
-        )
-        about = classes if len(lower) > 1 else [classes[schema.target.event]]
+        ends = model.predict_interval(rows, level, **given)
+        lower, upper = (end.reshape(len(rows), -1).T for end in ends)
+        about = classes if len(lower) > 1 else [classes[target.event]]
         for name, low, high in zip(about, lower, upper, strict=True):
             results |= {f"lower_{name}": low, f"upper_{name}": high}
     return results
@@ -98,7 +101,8 @@ def write_report(path: Path, data: str, out: Path, held_out: bool, reading: dict
     require_columns([schema.target.name], column_names(data))
     extra = [schema.target.name, *schema.reader.named.values()]
     with _open(model, data, extra, [], reading)[0] as table:
-        od.plots.report(model, table.read(), out, held_out=held_out)
+        rows, given = _split_given(model, table.read())
+        od.plots.report(model, rows, out, held_out=held_out, **given)
     print(f"Wrote {out}.", file=sys.stderr)
 
 
@@ -108,10 +112,8 @@ def export_model(path: Path, to: str, out: Path | None, dialect: str) -> None:
     model = _load(path)
     if to == "onnx":
         od.export.to_onnx(model, out)
-        print(
-            f"Wrote {out}. It gives plug-in predictions, not those averaged over the posterior.",
-            file=sys.stderr,
-        )
+        caveat = "It gives plug-in predictions, not those averaged over the posterior."
+        print(f"Wrote {out}. {caveat}", file=sys.stderr)
     elif out:
         with atomic_write(out) as file:
             file.write(f"{od.export.to_sql(model, dialect)}\n".encode())
