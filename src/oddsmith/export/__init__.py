@@ -76,9 +76,8 @@ def to_onnx(
     from oddsmith.export.graph import Graph
 
     graph = Graph()
-    model = graph.write(
-        Prediction(estimator, graph, label, {"offset": offset, "exposure": exposure})
-    )
+    roles = {"offset": offset, "exposure": exposure}
+    model = graph.write(Prediction(estimator, graph, label, roles))
     if path is not None:
         with atomic_write(path) as stream:
             stream.write(model.SerializeToString())
@@ -91,9 +90,10 @@ def onnx_inputs(model: "onnx.ModelProto", table: Any) -> dict[str, NDArray[Any]]
         raise InputError("This needs a dataframe. An array goes to the graph as it is, as 'X'.")
     held = {wanted.name: wanted.type.tensor_type.elem_type for wanted in model.graph.input}
     text = import_extra("onnx", "export").TensorProto.STRING
-    return {
-        name: np.array([*column.names, MISSING], object)[column.coded.values]
-        if held[name] == text
-        else np.asarray(column.numbers(), float)
-        for name, column in Reader(tuple(held)).for_prediction(Raw(table)).features.items()
-    }
+    inputs = {}
+    for name, column in Reader(tuple(held)).for_prediction(Raw(table)).features.items():
+        if held[name] == text:
+            inputs[name] = np.array([*column.names, MISSING], object)[column.coded.values]
+        else:
+            inputs[name] = np.asarray(column.numbers(), float)
+    return inputs

@@ -18,7 +18,6 @@ from oddsmith.features.terms import MISSING
 from oddsmith.sources.raw import Kind
 
 OPSETS = {"": 19, "ai.onnx.ml": 4}  # the first in which LabelEncoder takes doubles
-MATRIX = "X"
 ROWS = "rows"
 
 
@@ -111,7 +110,7 @@ class Graph(Algebra):
         return self._input(column, TensorProto.DOUBLE, f"{meaning}. NaN is a gap.")
 
     def matrix(self, width: int) -> list[Symbol]:
-        return [self._input(MATRIX, TensorProto.DOUBLE, "The features.", width)]
+        return [self._input("X", TensorProto.DOUBLE, "The features.", width)]
 
     def linear(self, features: Sequence[Symbol], weights: Floats, constant: Floats) -> Symbol:
         if not features:
@@ -143,9 +142,8 @@ class Graph(Algebra):
         return self._encode(factor, np.array([*range(factor.spare + 1), factor.gap], np.int64))
 
     def look_up(self, factors: Sequence[Levels], weights: Floats) -> Symbol:
-        return self._emit(
-            "GatherND", weights, self._emit("Concat", *map(self._code, factors), axis=1)
-        )
+        codes = self._emit("Concat", *map(self._code, factors), axis=1)
+        return self._emit("GatherND", weights, codes)
 
     def is_new(self, factor: Levels) -> Symbol:
         return self._encode(factor, np.append(np.zeros(factor.spare), [1, 0])) > 0

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.analysis.contrasts import clean_likelihood
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
 from oddsmith.export.algebra import Algebra, Symbol
 from oddsmith.export.functions import bounded_exp, inverse_link
 from oddsmith.export.predictor import Predictor
-from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Logistic, Softmax
+from oddsmith.likelihoods import Binomial, Likelihood, Logistic, Softmax
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.regression import Regression
 
@@ -29,7 +30,7 @@ class Prediction:
             )
         self.model: Regression | Discriminant = estimator.model_
         self.algebra, self.target = algebra, self.model.schema.target
-        self.likelihood = _clean_likelihood(self.model)
+        self.likelihood = _likelihood(self.model)
         if label is not None and self.target.classes is None:
             raise InputError("This model's target is a number, so `label` does not apply.")
         softmax = isinstance(self.likelihood, Softmax)
@@ -69,11 +70,9 @@ class Prediction:
         return self.algebra.unless(refusals, value) if refusals else value
 
 
-def _clean_likelihood(model: Regression | Discriminant) -> Likelihood:
-    """Probabilities are about the true label, so label noise plays no part."""
+def _likelihood(model: Regression | Discriminant) -> Likelihood:
     if isinstance(model, Regression):
-        likelihood = model.likelihood
-        return likelihood.clean if isinstance(likelihood, LabelNoise) else likelihood
+        return clean_likelihood(model)
     if model.covariance != "shared":
         raise InputError(
             f"With covariance={model.covariance!r} the classifier is not linear, so it cannot be "

@@ -35,15 +35,16 @@ def draw_effect(
     band = typical.band({feature.name: grid}, level)
     followed, note = subject.followed(band[0].max(axis=1))
     names = subject.classes or [subject.target.name]
-    outcome = (subject.outcome[0].upper() + subject.outcome[1:]) + subject.unit
+    outcome = subject.outcome[0].upper() + subject.outcome[1:] + subject.unit
     if feature.levels:
-        shown, most = np.arange(len(grid)), int(style.MOST_ROWS / style.room(len(followed))) // 2
+        room = style.room(len(followed))
+        shown, most = np.arange(len(grid)), int(style.MOST_ROWS / room) // 2
         if len(grid) > 2 * most:
             order = np.argsort(-band[0, followed[0]], kind="stable")
             shown = np.concatenate([order[:most], order[-most:]])
             by = f" for {names[followed[0]]}" * (len(followed) > 1)
             note += f"The {most} highest and lowest{by} of {len(grid):,} levels. "
-        ax = style.canvas(ax, len(shown) * style.room(len(followed)))
+        ax = style.canvas(ax, len(shown) * room)
         series = {number: (names[k], band[:, k, shown]) for number, k in followed.items()}
         style.whiskers(ax, [feature.levels[code] for code in shown], series)
         if len(shown) < len(grid):
@@ -62,12 +63,12 @@ def draw_effect(
         ax.update_datalim([(0, value) for value in scale], updatex=False)
         ax.set(xlabel=style.wrapped(feature.label), ylabel=style.wrapped(outcome))
     ax.autoscale_view()
-    style.footnote(ax, note + f"{100 * level:g}% intervals." * subject.has_intervals)
+    style.footnote(ax, note + subject.interval_note(level))
     return ax
 
 
 def _rug(ax: Axes, feature: Feature) -> None:
     """A tick at each percentile shows where the rows are, however many there are."""
-    marks = feature.drawn(np.nanquantile(feature.values, np.linspace(0, 1, 101), method="lower"))
+    marks = feature.drawn(np.quantile(feature.present, np.linspace(0, 1, 101), method="lower"))
     ax.vlines(marks, 0, 0.025, transform=ax.get_xaxis_transform(), color="0.4", linewidth=0.6)
     style.column_ticks(ax.xaxis, feature.values, feature.is_date)

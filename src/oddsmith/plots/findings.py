@@ -9,7 +9,6 @@ from sklearn import metrics
 
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, Integers
-from oddsmith.likelihoods import LabelNoise
 from oddsmith.plots.scores import Scores
 from oddsmith.sources.raw import frame_of
 
@@ -106,18 +105,15 @@ def _worst(misfit: Floats) -> Integers:
 
 def _mislabelled(scores: Scores) -> tuple[Integers, Table]:
     labels, names = scores.targets.astype(int), scores.subject.classes
-    if isinstance(scores.likelihood, LabelNoise):
-        doubt = scores.likelihood.mislabelled(scores.expected, scores.targets)
-        note = "Doubt is the chance that the label is wrong, given how often labels are."
+    if scores.noise:
+        doubt = scores.noise.mislabelled(scores.expected, scores.targets)
+        meaning = "the chance that the label is wrong, given how often labels are"
     else:
         doubt = 1 - scores.expected[labels, np.arange(len(labels))]
-        note = (
-            "Doubt is the probability that the model gives to classes other than the recorded one."
-        )
-    worst = _worst(doubt)
-    others = np.where(
-        np.arange(len(names))[:, None] == labels[worst], -1, scores.expected[:, worst]
-    )
+        meaning = "the probability that the model gives to classes other than the recorded one"
+    worst, note = _worst(doubt), f"Doubt is {meaning}."
+    recorded = np.arange(len(names))[:, None] == labels[worst]
+    others = np.where(recorded, -1, scores.expected[:, worst])
     columns = {
         "Recorded": [names[k] for k in labels[worst]],
         "Likeliest other": [names[k] for k in others.argmax(axis=0)],
@@ -127,8 +123,7 @@ def _mislabelled(scores: Scores) -> tuple[Integers, Table]:
 
 
 def _surprising(scores: Scores) -> tuple[Integers, Table]:
-    record, means = scores.subject.regression, scores.expected[-1]
-    assert record
+    record, means = scores.regression, scores.expected[-1]
     # Trials and precisions make a row's value surer. Copies of a row do not.
     surer = record.facts.weights == "precision" or record.has_classes
     squares = scores.deviances(means) * (scores.weights if surer else 1) / record.dispersion

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith.analysis.contrasts import ratio_name
+from oddsmith.analysis.contrasts import require_ratio
 from oddsmith.analysis.table import written
 from oddsmith.arrays import Floats, Integers
 from oddsmith.designs import Layout
@@ -36,7 +36,7 @@ def draw_coefficients(model: Any, ratios: bool, level: float, ax: style.Where) -
     if len(subject.classes) > 2 and (ratios or model.posterior_.has_reference):
         reference = subject.classes[1 if subject.event == 0 else 0]
     table = model.summary(level, ratios, reference)
-    quantity = (ratios and ratio_name(record)) or "estimate"
+    quantity = require_ratio(record) if ratios else "estimate"
     classes = list(dict.fromkeys(table.columns.get("class", [""])))
     names = table["term"][: len(table) // max(1, len(classes))]
     kept = np.flatnonzero(names != "Intercept")
@@ -77,7 +77,7 @@ def draw_coefficients(model: Any, ratios: bool, level: float, ax: style.Where) -
     about += "" if reference is None else f" against {reference}"
     what = quantity.capitalize() if ratios else "Coefficient"
     ax.set_xlabel(style.wrapped(f"{what} for {about}", 38))
-    style.footnote(ax, note + f"{100 * level:g}% intervals." * subject.has_intervals)
+    style.footnote(ax, note + subject.interval_note(level))
     return ax
 
 

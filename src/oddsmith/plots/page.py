@@ -146,9 +146,8 @@ def _coefficients(model: Any, summary: Table, ratios: bool) -> Iterator[Picture]
     )
     references = [note for note in summary.notes if note.startswith("Reference levels")]
     title = "Ratios" if ratios else "Coefficients"
-    return _picture(
-        title, " ".join([caption, *references]), draw_coefficients, model, ratios, LEVEL
-    )
+    caption = " ".join([caption, *references])
+    return _picture(title, caption, draw_coefficients, model, ratios, LEVEL)
 
 
 def _effects(model: Any, typical: Typical, ranked: list[Feature]) -> Iterator[Picture]:

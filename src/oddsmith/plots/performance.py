@@ -96,9 +96,8 @@ def draw_calibration(scores: Scores, ax: style.Where) -> Axes:
 
 def _bins(predicted: Floats, weights: Floats) -> Integers:
     """Groups of about equal weight, numbered without gaps. Equal predictions stay together."""
-    edges = np.quantile(
-        predicted, np.arange(1, BINS) / BINS, weights=weights, method="inverted_cdf"
-    )
+    shares = np.arange(1, BINS) / BINS
+    edges = np.quantile(predicted, shares, weights=weights, method="inverted_cdf")
     return np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
 
 
@@ -123,9 +122,8 @@ def _binned_means(scores: Scores) -> tuple[Floats, ...]:
     bins = _bins(means / exposures, weights * exposures)
     mass = np.bincount(bins, weights * exposures)
     predicted, observed = (np.bincount(bins, weights * v) / mass for v in (means, scores.targets))
-    record = scores.subject.regression
-    assert record
-    kind, variances = record.facts.weights, record.dispersion * scores.likelihood.variance(means)
+    kind = scores.regression.facts.weights
+    variances = scores.regression.dispersion * scores.family.variance(means)
     modelled = np.bincount(bins, weights ** (2 if kind == "sampling" else 1) * variances)
     errors = weights ** (1 if kind == "frequency" else 2) * (scores.targets - means) ** 2
     reach = special.ndtri(0.975) * np.sqrt(np.maximum(modelled, np.bincount(bins, errors))) / mass

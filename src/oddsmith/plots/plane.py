@@ -79,7 +79,7 @@ def draw_surface(
 
 def _two_features(typical: Typical, columns: Sequence[str | int] | None) -> list[Feature]:
     def variety(feature: Feature) -> int:
-        return 0 if feature.levels else len(np.unique(feature.values[~np.isnan(feature.values)]))
+        return 0 if feature.levels else len(np.unique(feature.present))
 
     if columns is None:
         if len(found := [feature for feature in typical.ranked if variety(feature) >= 10]) < 2:
@@ -116,10 +116,8 @@ def draw_projection(model: Any, batch: Batch, ax: style.Where) -> Axes:
             "shared covariance."
         )
     directions, eigenvalues = record.projection
-    directions = directions[: getattr(model, "n_components", None)][:2]
-    scores = subject.per_row(
-        batch, lambda rows: record.checked(rows, rows.design.apply(directions))
-    )
+    shown = directions[: getattr(model, "n_components", None)][:2]
+    scores = subject.per_row(batch, lambda rows: record.checked(rows, rows.design.apply(shown)))
     ax = style.canvas(ax)
     titles = [
         f"Fisher's direction {k + 1} ({share:.0%} of the separation)"

@@ -35,21 +35,20 @@ class Claim:
 
 def assess(subject: Subject, batch: Batch, held_out: bool) -> tuple[Scores, Claim]:
     """The fairest scores that these rows allow. `held_out` is the user's word that they are new."""
-    fitted = subject.record.facts.n_rows
+    fitted, record = subject.record.facts.n_rows, subject.regression
     if len(batch) == fitted and _are_training_rows(subject, batch):
         if held_out:
             raise InputError("These rows are not held out: the model was fitted to them.")
-        return _without_each_row(subject, batch)
+        return _without_each_row(subject, batch) or (Scores.of(subject, batch), _TRAINING)
     # The usual way to split a table is to cut it in two. After an earlier posterior, the other
     # part may be that fit's rows.
-    if 0 < fitted < len(batch) and getattr(subject.record, "prior", None) != "an earlier posterior":
+    if 0 < fitted < len(batch) and not (record and record.prior == "an earlier posterior"):
         order = np.arange(len(batch))
         for part in (order < fitted, order >= len(batch) - fitted):
             if _are_training_rows(subject, batch.without({"": ~part})):
                 rest = batch.without({"a part in fitting the model": part})
                 return Scores.of(subject, rest), _BESIDE_TRAINING
-    scores = Scores.of(subject, batch)
-    return scores, _AS_STATED if held_out else _unknown(len(batch), fitted)
+    return Scores.of(subject, batch), _AS_STATED if held_out else _unknown(len(batch), fitted)
 
 
 def _are_training_rows(subject: Subject, batch: Batch) -> bool:
@@ -69,22 +68,19 @@ def _are_training_rows(subject: Subject, batch: Batch) -> bool:
 
 def _training_loss(record: Regression, batch: Batch) -> Loss:
     survey = TargetSurvey.of(batch, record.schema.target.classes is not None)
-    return training_loss(
-        record, Intake(record.schema, Memory(batch), survey, {}, None, Surprises())
-    )
+    intake = Intake(record.schema, Memory(batch), survey, {}, None, Surprises())
+    return training_loss(record, intake)
 
 
-def _without_each_row(subject: Subject, batch: Batch) -> tuple[Scores, Claim]:
+def _without_each_row(subject: Subject, batch: Batch) -> tuple[Scores, Claim] | None:
     if not (record := subject.regression):
-        return Scores.of(subject, batch), _TRAINING
-    loss = _training_loss(record, batch)
+        return None
     try:
-        expected = np.atleast_2d(leave_one_out(record, loss).predictions.T)
+        expected = np.atleast_2d(leave_one_out(record, _training_loss(record, batch)).predictions.T)
     except InputError:  # it has no full covariance
-        return Scores.of(subject, batch), _TRAINING
-    lost = np.asarray(~np.isfinite(expected).all(axis=0))
-    if lost.all():
-        return Scores.of(subject, batch), _TRAINING
+        return None
+    if (lost := np.asarray(~np.isfinite(expected).all(axis=0))).all():
+        return None
     batch = batch.without({"no other row to predict them from": lost})
     claim = _LEAVE_ONE_OUT
     if record.facts.weights == "frequency" and batch.weight is not None and batch.weight.max() > 1:

@@ -2,13 +2,15 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.features.batch import Batch
 from oddsmith.likelihoods import LabelNoise
+from oddsmith.likelihoods.families import Family
+from oddsmith.models.regression import Regression
 from oddsmith.plots.subject import Subject
 
 
@@ -40,14 +42,27 @@ class Scores:
         return self.batch.groups.values
 
     @property
-    def likelihood(self) -> Any:
-        return self.subject.regression and self.subject.regression.likelihood
+    def regression(self) -> Regression:
+        """For a target of numbers, which no discriminant has."""
+        assert self.subject.regression
+        return self.subject.regression
+
+    @property
+    def noise(self) -> LabelNoise | None:
+        record = self.subject.regression
+        return record.likelihood if record and isinstance(record.likelihood, LabelNoise) else None
+
+    @property
+    def family(self) -> Family:
+        """For a model of a mean."""
+        assert isinstance(self.regression.likelihood, Family)
+        return self.regression.likelihood
 
     @functools.cached_property
     def exposures(self) -> Floats:
         """What each row's mean is proportional to, where the offset acts so."""
         offset = self.batch.offset
-        if offset is None or self.subject.classes or self.likelihood.link.name != "log":
+        if offset is None or self.subject.classes or self.family.link.name != "log":
             return np.ones(len(self.batch))
         return np.exp(offset)
 
@@ -56,11 +71,11 @@ class Scores:
         """Labels, their probabilities as (rows, classes), and weights, as scikit-learn's metrics
         take them. A proportion is split into its failures and its successes."""
         chances = self.expected.T
-        if isinstance(self.likelihood, LabelNoise):  # the labels at hand are the noisy ones
-            chances = self.likelihood.observed(chances)
+        if self.noise:  # the labels at hand are the noisy ones
+            chances = self.noise.observed(chances)
         if self.subject.target.classes is not None:
             return self.targets.astype(int), chances, self.weights
-        self.likelihood.check(self.targets)
+        self.regression.likelihood.check(self.targets)
         weights = np.stack([1 - self.targets, self.targets]) * self.weights
         labels, rows = np.nonzero(weights)
         return labels, chances[rows], weights[labels, rows]
@@ -73,7 +88,8 @@ class Scores:
 
     def deviances(self, means: Floats) -> Floats:
         """Each row's, without its weight, if a GLM's means were these."""
-        self.likelihood.check(self.targets)
+        likelihood, y = self.regression.likelihood, self.targets
+        likelihood.check(y)
         with np.errstate(all="ignore"):
-            loss = self.likelihood.terms(self.likelihood.predictor(means[None]), self.targets).loss
-            return np.asarray(2 * np.maximum(loss[0] - self.likelihood.saturated(self.targets), 0))
+            loss = likelihood.terms(likelihood.predictor(means[None]), y).loss
+            return np.asarray(2 * np.maximum(loss[0] - likelihood.saturated(y), 0))

@@ -54,6 +54,9 @@ class Subject:
     def has_intervals(self) -> bool:
         return bool(self.regression and self.regression.kind != "mode")
 
+    def interval_note(self, level: float) -> str:
+        return f"{100 * level:g}% intervals." if self.has_intervals else ""
+
     @property
     def outcome(self) -> str:
         """What is predicted, to follow "predicted" or "observed"."""

@@ -37,13 +37,17 @@ class Feature:
     def label(self) -> str:
         return f"{self.name}, in days" if self.kind == "time" and not self.is_date else self.name
 
+    @property
+    def present(self) -> Floats:
+        return self.values[~np.isnan(self.values)]
+
     def grid(self, points: int) -> Floats:
         """Every level, or even steps over the values."""
         if self.levels:
             return np.arange(float(len(self.levels)))
-        if np.isnan(self.values).all():
+        if not len(present := self.present):
             raise InputError(f"Column {self.name!r} has no values in these rows.")
-        return np.linspace(np.nanmin(self.values), np.nanmax(self.values), points)
+        return np.linspace(present.min(), present.max(), points)
 
     def drawn(self, values: Floats) -> NDArray[Any]:
         """As an axis takes them."""
@@ -75,9 +79,8 @@ class Typical:
             name = self.names[int(name)]
         if (name := str(name)) not in self._features:
             if name not in self.names:
-                raise InputError(
-                    f"The model has no column {name!r}. {suggestion(name, self.names)}"
-                )
+                hint = suggestion(name, self.names)
+                raise InputError(f"The model has no column {name!r}. {hint}")
             self._features[name] = self._feature(name)
         return self._features[name]
 
@@ -112,8 +115,7 @@ class Typical:
         return float(predictions.min()), float(predictions.max())
 
     def _across(self, feature: Feature) -> Floats:
-        present = feature.values[~np.isnan(feature.values)]
-        present = present if len(present) else np.array([feature.typical])
+        present = feature.present if len(feature.present) else np.array([feature.typical])
         values = np.quantile(present, np.linspace(0.05, 0.95, 19), method="lower")
         return np.asarray(self.band({feature.name: values})[0])
 
