@@ -67,6 +67,11 @@ class _Spell:
         recent = (gains[-1] / gains[0]) ** (1 / (len(gains) - 1))
         return min(0.98, max(gains[-1] / gains[-2], recent))
 
+    def pace(self, rate: float) -> float:
+        """The contraction to plan by in a long spell, where one poor step says little."""
+        now, then = max(self.gains[-2:]), max(self.gains[-16:-14])
+        return min(rate, float((now / then) ** (1 / 14))) if then else rate
+
     def left(self, rate: float) -> float:
         """Gains shrink geometrically, so what is left after this step is the series' tail."""
         tail = (8 if self.crude else 3) * rate / (1 - rate)
@@ -120,7 +125,8 @@ class QuasiNewton(Method):
             return True
         exact = following.gather.form.exact
         wait = max(2, following.cost / 2, 0 if exact else 2 ** (self._rung + 1))
-        steps_left = math.log(max(gain, left) / tolerance) / -math.log(max(self.rate, 1e-9))
+        pace = spell.pace(self.rate) if 20 <= len(spell.gains) < following.cost else self.rate
+        steps_left = math.log(max(gain, left) / tolerance) / -math.log(max(pace, 1e-9))
         # Far from the optimum the curvature is still changing, so a cheap one always pays. Where
         # each weight has its own few rows, a small total gain can be a long way.
         far = max(
