@@ -13,7 +13,7 @@ SHAPES = {"gpu_logistic": (10_000_000, 100, 2), "gpu_softmax": (1_000_000, 768, 
 
 
 def simulate(seed, n, p, classes):
-    """As `workloads.dense`, in standard units and float32, but made on the device."""
+    """As `workloads.dense`. The peers' sums are not known to 0.001 in float32, so it is float64."""
     import torch
 
     torch.manual_seed(seed)
@@ -21,7 +21,7 @@ def simulate(seed, n, p, classes):
     X = normal(n, p) + normal(n, hidden) @ (normal(hidden, p) / hidden**0.5)
     a = X @ normal(p, classes)
     noise = -torch.empty_like(a).exponential_().log()
-    return X, (1.5 * a / a.std(dim=0) + noise).argmax(dim=1)
+    return X.double(), (1.5 * a / a.std(dim=0) + noise).argmax(dim=1)
 
 
 def objective(X, y, weights, intercept):
@@ -74,14 +74,13 @@ def one_shape(name, run):
 
     n, p, classes = SHAPES[name]
     X, y = simulate(run.seed, int(n * run.rows), p, classes)
-    # A sum this large is not known to 0.001 in float32, so the peers get float64, untimed.
-    wide, outputs = X.double(), classes if classes > 2 else 1
+    outputs = classes if classes > 2 else 1
 
     def reached(result):
-        return float(objective(wide, y, *(torch.asarray(v, device="cuda") for v in result)))
+        return float(objective(X, y, *(torch.asarray(v, device="cuda") for v in result)))
 
     peers = {"PyTorch L-BFGS": torch_lbfgs, "scikit-learn lbfgs": scikit_learn}
-    peers = {peer: partial(fit, wide, y, outputs) for peer, fit in peers.items()}
+    peers = {peer: partial(fit, X, y, outputs) for peer, fit in peers.items()}
     optimum, times = reached(peers["PyTorch L-BFGS"](1e-9)), {}
     with warnings.catch_warnings(action="ignore"):
         for peer, fit in peers.items():
@@ -92,10 +91,11 @@ def one_shape(name, run):
         fit = partial(od.LogisticRegression(od.Normal(), posterior=posterior).fit, X, y)
         elapsed, model = best_time(fit, run.repeat)
         gap = reached((model.coef_, model.intercept_)) - optimum
+        excess = f"{gap:.0e}" + " **(missed)**" * (gap > ACCURACY)  # a mean is not the optimum
         beside = [
             f"{seconds(times[k])}, {ratio(times[k], elapsed)}" if k in times else "" for k in peers
         ]
-        return [seconds(elapsed), f"{gap:.0e}" + " **(missed)**" * (gap > ACCURACY), *beside]
+        return [seconds(elapsed), excess if posterior == "mode" else "", *beside]
 
     inputs = {"PyTorch": (X, y)}
     if importlib.util.find_spec("cupy"):
@@ -109,7 +109,7 @@ def one_shape(name, run):
 TABLES = [
     Table(
         "On a GPU",
-        "Precision 1, from float32 arrays on the device. Each peer's cell is its time, and "
+        "Precision 1, from float64 arrays on the device. Each peer's cell is its time, and "
         "oddsmith's speed-up over it.",
         [
             "Shape",

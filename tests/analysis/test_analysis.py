@@ -230,3 +230,15 @@ def test_comparing_models():
     for data in (DATA[1:], mixed(seed=1)):
         with pytest.raises(od.InputError, match="different rows"):
             od.compare([models["z"], od.LogisticRegression(formula="event ~ z").fit(data)])
+
+
+def test_leave_one_out_gives_a_precise_row_a_narrow_density():
+    X, y, weight = DATA[["x", "z"]].to_numpy(), DATA["amount"].to_numpy(), DATA["years"].to_numpy()
+    model = od.GLM(prior=od.Normal(precision=1e-9), dispersion=2.0, weights="precision")
+    found = model.fit(X, y, weight).leave_one_out(X, y, weight)
+    design = np.column_stack([np.ones(len(y)), X])
+    covariance = np.linalg.inv(design[1:].T * weight[1:] @ design[1:] / 2)
+    mean = design[0] @ covariance @ design[1:].T @ (weight * y)[1:] / 2
+    spread = np.sqrt(2 / weight[0] + design[0] @ covariance @ design[0])
+    assert_allclose(found.losses[0], -stats.norm.logpdf(y[0], mean, spread), rtol=1e-7)
+    assert_allclose(found.log_loss, found.losses.mean())

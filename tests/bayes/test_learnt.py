@@ -144,3 +144,16 @@ def test_a_negative_binomial_with_no_extra_variance_becomes_poisson(n_rows):
     )
     assert spread.shape_ > 1e4
     assert_allclose(spread.predict(X), plain.predict(X), rtol=1e-3)
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(300, 300), (600, 200)])
+def test_intervals_cover_with_few_rows_a_weight(n_rows, width):
+    covered = []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        X = random.standard_normal((n_rows + 1000, width))
+        truth = special.expit(X @ random.normal(0, 3 / width**0.5, width))
+        y = random.random(n_rows) < truth[:n_rows]
+        lower, upper = od.LogisticRegression().fit(X[:n_rows], y).predict_interval(X[n_rows:], 0.9)
+        covered.append((lower <= truth[n_rows:]) & (truth[n_rows:] <= upper))
+    assert 0.75 < np.mean(covered) < 0.97

@@ -135,3 +135,12 @@ def test_messages_name_flags_and_not_python_options(command):
     assert status == 1
     assert "--prior jeffreys" in said
     assert "prior=" not in said
+
+
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [("event~x", "prediction,p_0,p_1"), ("count~x --model poisson", "prediction")],
+)
+def test_a_point_estimate_has_no_interval_columns(command, options, columns):
+    command(f"fit data.csv --posterior mode --out m.odds --formula {options}")
+    assert command("predict m.odds data.csv")[1].splitlines()[0].replace('"', "") == columns

@@ -197,3 +197,9 @@ def test_long_codes_stay_apart_beside_a_gap(frame):
     table = frame(pd.DataFrame({"code": codes, "y": [1.0, 2.0, 4.0, 2.5] * 9 + [1, 2, 4, None]}))
     model = od.GLM(prior=None, missing="indicator", categorical=["code"]).fit(table, "y")
     assert_allclose(model.predict(table)[:3], [1, (10 * 2 + 9 * 2.5) / 19, 4])
+
+
+def test_a_label_in_another_letter_case_is_mentioned():
+    labels = np.array(["no", "yes", "Yes"])[np.where(np.arange(len(Y)) == 7, 2, Y)]
+    with pytest.warns(od.Notice, match="spells 'yes' in more than one way"):
+        od.LogisticRegression().fit(X, labels)

@@ -347,3 +347,10 @@ assert not {"pandas", "polars"} & sys.modules.keys()
 """
     command = [sys.executable, "-c", script, PENGUINS, book, tmp_path / "copy.parquet"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def test_one_leading_zero_among_many_numbers_is_not_silent(read):
+    decimals, whole = [f"{row}.5" for row in range(200)], list(map(str, range(200)))
+    assert read("\n".join(["x", *decimals, "007"]))["x"][-2:] == [199.5, 7]
+    with pytest.warns(Notice, match="'05' in column 'x' has a leading zero"):
+        assert read("\n".join(["x", *whole, "05"]))["x"][-1] == "05"

@@ -34,6 +34,8 @@ def outputs(model, X=DATA):
     names = [
         name for name in ("predict_proba", "predict_interval", "transform") if hasattr(model, name)
     ]
+    if getattr(model, "posterior", None) == "mode":
+        names = ["predict"]
     return np.concatenate([np.ravel(getattr(model, name)(X)) for name in names])
 
 

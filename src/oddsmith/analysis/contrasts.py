@@ -12,7 +12,7 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError, suggestion
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.terms import Term
-from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Logistic, Softmax
+from oddsmith.likelihoods import Binomial, Logistic, Softmax
 from oddsmith.likelihoods.families import Family, NegativeBinomial, Poisson
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.regression import Regression
@@ -39,14 +39,9 @@ def estimates(
     return columns | {"t" if freedom else "z": score, "p-value": 2 * tail}
 
 
-def clean_likelihood(model: Regression) -> Likelihood:
-    """That of the true label, in which label noise plays no part."""
-    return model.likelihood.clean if isinstance(model.likelihood, LabelNoise) else model.likelihood
-
-
 def ratio_name(model: Regression) -> str | None:
     """What the exponential of a coefficient is, if it is anything."""
-    likelihood = clean_likelihood(model)
+    likelihood = model.clean_likelihood
     if isinstance(likelihood, Logistic | Softmax):
         return "odds ratio"
     if not isinstance(likelihood, Binomial | Family) or likelihood.link.name != "log":

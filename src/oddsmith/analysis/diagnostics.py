@@ -1,7 +1,7 @@
 """What each training row says of the fit: residuals, influence, and leave-one-out predictions."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +17,6 @@ from oddsmith.likelihoods.families import Family
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.objectives import Gather, Loss
 from oddsmith.objectives.curvature import Full
-
-
-def _by_row(loss: Loss, function: Callable[[Rows], tuple[Floats, ...]]) -> list[Floats]:
-    """Join what `function` gives for each block, with rows first."""
-    parts = loss.data.sweep(lambda rows: [function(rows)], outputs=loss.likelihood.outputs**2)
-    return [np.concatenate([part.T for part in column]) for column in zip(*parts, strict=True)]
 
 
 def _require_single(model: Regression, what: str) -> None:
@@ -58,7 +52,7 @@ def influence(model: Regression, loss: Loss) -> dict[str, Floats]:
         hat = leverage(factor, rows, model.likelihood.information(rows.predictor(point)), False)
         return hat / model.dispersion, residuals(model, rows, "pearson")
 
-    hat, pearson = _by_row(loss, block)
+    hat, pearson = (part.T for part in loss.data.by_row(block))
     distance = np.where(hat < 1 - 1e-10, (pearson / (1 - hat)) ** 2 * hat, np.inf)
     return {"leverage": hat, "cooks_distance": distance / (model.dispersion * hat.sum())}
 
@@ -75,7 +69,7 @@ class LeaveOneOut:
     losses : ndarray
         Each row's negative log predictive density.
     log_loss : float
-        Their weighted mean.
+        Their weighted mean. A precision weight is already in its row's density.
     targets : ndarray
         Each row's target, or its class's position in `classes_`.
     """
@@ -110,7 +104,7 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
         mean, wider = cavity(a, variance, share * slope, share * precision)
         # EP's sites are not kept, but each is determined by its row and the posterior.
         for step in range(60 if model.kind == "ep" else 0):
-            terms = smoothed(loss, mean, wider, y, (a, variance))
+            terms = smoothed(likelihood, model.dispersion, mean, wider, y, (a, variance))
             _, pull, matched = matched_site(terms, mean - a, wider)
             rate = 0.5 if step else 1
             precision += rate * (np.minimum(matched, 0.98 / variance) - precision)
@@ -140,15 +134,20 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
                 seen = likelihood.observed(predicted.T).T
             shares = np.stack([1 - y, y]) if len(seen) == 2 else np.arange(len(seen))[:, None] == y
             return predicted, -np.where(shares > 0, shares * np.log(seen), 0).sum(axis=0), weight, y
+        dispersion: Any = model.dispersion
+        if model.facts.weights == "precision" and likelihood.dispersed:
+            dispersion, weight = dispersion / weight, np.ones(len(rows))
         if model.averages:
             near = rows.predictor(belief.mean), fitted_variance(rows)
-            losses = smoothed(loss, mean, variance, y, near).loss.ravel()
+            losses = smoothed(likelihood, dispersion, mean, variance, y, near).loss.ravel()
         else:
-            losses = likelihood.terms(mean, y).loss[0] * scale
-        losses = losses - likelihood.log_constant(y, model.dispersion)
+            losses = likelihood.terms(mean, y).loss[0] / dispersion
+        losses = losses - likelihood.log_constant(y, dispersion)
         return likelihood.averaged(mean, variance)[0], losses, weight, y
 
-    predictions, losses, weights, targets = _by_row(loss, block)
+    predictions, losses, weights, targets = (
+        part.T for part in loss.data.by_row(block, likelihood.outputs**2)
+    )
     if (lost := np.isnan(losses)).all():
         raise InputError("Each row alone fixes a coefficient, so none can be predicted without it.")
     log_loss = float(np.average(losses[~lost], weights=weights[~lost]))

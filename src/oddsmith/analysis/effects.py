@@ -11,7 +11,7 @@ from oddsmith.analysis.contrasts import estimates, interval_note
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, namespace, total
 from oddsmith.designs import Rows
-from oddsmith.errors import InputError, suggestion
+from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, evaluate
 from oddsmith.features.column import Column
 from oddsmith.features.encoder import TableEncoder
@@ -29,12 +29,10 @@ def marginal_effects(
     For a number it is the derivative; for a level or a boolean, the change from the reference.
     """
     schema, target = model.schema, model.schema.target
-    known = list(schema.kinds or schema.layout.names[1:])
-    if not (columns := columns or known):
+    if not (columns := columns or schema.columns):
         raise InputError("The model uses no column, so it has no marginal effects.")
     for name in columns:
-        if name not in known:
-            raise InputError(f"The model has no column {name!r}. {suggestion(name, known)}")
+        schema.require_column(name)
     weight, changes = batches.sum(functools.partial(_changes, model, columns)) or (0, ())
     if not weight:
         raise InputError("There are no rows to average over.")

@@ -12,11 +12,12 @@ import numpy as np
 
 from oddsmith.arrays import Floats, total
 from oddsmith.bayes.belief import Belief
+from oddsmith.bayes.learnt import LearntPrior
 from oddsmith.designs import Rows
-from oddsmith.likelihoods import RowCurvature, Terms
+from oddsmith.likelihoods import Likelihood, RowCurvature, Terms
 from oddsmith.likelihoods.base import integrate
-from oddsmith.objectives import Loss, Objective, Quadratic
-from oddsmith.objectives.curvature import Covariance, IndefiniteError
+from oddsmith.objectives import Loss, Objective, Penalty, Quadratic
+from oddsmith.objectives.curvature import Covariance, Curvature, IndefiniteError
 
 MAX_SWEEPS = 200
 
@@ -33,6 +34,33 @@ def propagate(objective: Objective, laplace: Belief, tolerance: float = 3e-3) ->
     return None
 
 
+def tuned_by_ep(objective: Objective, at_mode: Quadratic, prior: LearntPrior) -> Penalty:
+    """Tune `prior` by EP's evidence, with a sweep of the sites before each round.
+
+    With few rows a weight, Laplace's evidence falls short by more as a classifier's prior widens.
+    So it ends at a prior that is too narrow, and at intervals that miss.
+    """
+    laplace = Belief(at_mode, objective.penalty)
+    sites, mean, factor = _Sites(objective, laplace, floor=0.0), laplace.mean, laplace.factor
+    assert factor
+    for round_ in range(8):
+        evidence, before = sites.sweep(mean, factor, 1.0, first=round_ == 0), prior.state
+        assert evidence.curvature
+        prior.tune(evidence, 0.04)
+        penalty = prior.penalty()
+        factor = evidence.curvature.factor(penalty.precision)
+        mean = penalty.minimum(evidence, factor)
+        if prior.distance(before) < 0.08:
+            break
+    return penalty
+
+
+def can_propagate(loss: Loss, form: type[Curvature]) -> bool:
+    data, likelihood = loss.data, loss.likelihood
+    at_hand = data.source.in_memory and data.profile.on_host
+    return at_hand and form.exact and likelihood.outputs == 1 and likelihood.unbounded
+
+
 def cavity(
     mean: Floats, variance: Floats, slope: Floats, precision: Floats
 ) -> tuple[Floats, Floats]:
@@ -41,17 +69,24 @@ def cavity(
     return mean + wider * slope, wider
 
 
-def smoothed(loss: Loss, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any]) -> Terms:
-    """`Likelihood.smoothed`, at the loss's dispersion."""
-    if loss.dispersion == 1:
-        return loss.likelihood.smoothed(mean, variance, y, near)
+def smoothed(
+    likelihood: Likelihood,
+    dispersion: Any,
+    mean: Floats,
+    variance: Floats,
+    y: Floats,
+    near: tuple[Any, Any],
+) -> Terms:
+    """`Likelihood.smoothed`, at one dispersion or at each row's own."""
+    if np.all(dispersion == 1):
+        return likelihood.smoothed(mean, variance, y, near)
 
     def terms(a: Floats) -> Terms:
-        value, slope, curvature = loss.likelihood.terms(a, y)
-        scale = 1 / loss.dispersion
+        value, slope, curvature = likelihood.terms(a, y)
+        scale = 1 / dispersion
         return Terms(value * scale, slope * scale, lambda: curvature() * scale)
 
-    return integrate(terms, mean, variance, near, loss.likelihood.predictor_scale(0.5, 1.0))
+    return integrate(terms, mean, variance, near, likelihood.predictor_scale(0.5, 1.0))
 
 
 def matched_site(
@@ -86,7 +121,7 @@ class _Sites:
         damping, before, last_step = 1.0, np.inf, np.zeros_like(mean)
         volume = factor.log_determinant()
         for sweep in range(MAX_SWEEPS):
-            evidence = penalty.with_earlier(self._sweep(mean, factor, damping, first=sweep == 0))
+            evidence = penalty.with_earlier(self.sweep(mean, factor, damping, first=sweep == 0))
             assert evidence.curvature
             factor = self.objective.factor(evidence.curvature)
             value, gradient = penalty.added_to(evidence)
@@ -104,7 +139,7 @@ class _Sites:
             before, last_step = moved, step
         return None
 
-    def _sweep(self, point: Floats, factor: Covariance, damping: float, first: bool) -> Quadratic:
+    def sweep(self, point: Floats, factor: Covariance, damping: float, first: bool) -> Quadratic:
         loss, form = self.objective.loss, type(self.laplace.evidence.curvature)
 
         def block(rows: Rows) -> tuple[Any, ...]:
@@ -117,7 +152,9 @@ class _Sites:
                 slope = precision * a - shift
             share = 1.0 if rows.weight is None else np.minimum(rows.weight, 1)
             mean, wider = cavity(a, variance, share * slope, share * precision)
-            terms = smoothed(loss, mean, wider, rows.target, (a, variance))
+            terms = smoothed(
+                loss.likelihood, loss.dispersion, mean, wider, rows.target, (a, variance)
+            )
             value, matched_slope, matched = matched_site(terms, mean - a, wider, self.floor)
             precision = precision + damping * (matched - precision)
             slope = slope + damping * (matched_slope - slope)

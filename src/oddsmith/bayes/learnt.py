@@ -42,6 +42,9 @@ class LearntPrior(ABC):
     def update(self, squares: Floats, variances: Floats) -> Floats:
         """The next state, from each such weight's Σ mean² and Σ variance over the outputs."""
 
+    def distance(self, other: Floats) -> float:
+        return float(np.abs(self.state - other).max(initial=0))
+
     def penalty(self) -> Penalty:
         precision = self._fixed.precision.copy()
         precision[self.learnt] *= self.precisions()
@@ -64,7 +67,7 @@ class LearntPrior(ABC):
         mixer.move_on()
         for _ in range((100 if exact else 2) if len(self.learnt) else 0):
             image = self.update(*self.moments(evidence))
-            change = np.abs(image - self.state).max()
+            change = self.distance(image)
             self.state, first = mixer.following(self.state, image), first or change
             if change < max(tolerance, min(first / 20, 0.02)):
                 break
@@ -90,7 +93,7 @@ class HeavyTailed(LearntPrior):
     """Student-t weights with one learnt scale s, fitted as a precision for each weight.
 
     A factor with many levels, or a basis, has Gaussian weights with a scale of its own. The
-    prior on each scale, sᵏ / (1 + s²)^((k + 1) / 2) in ln s, keeps it off zero and infinity.
+    prior on each scale, sᵏ / (c² + s²)^((k + 1) / 2) in ln s, keeps it off zero and infinity.
     """
 
     def __init__(self, layout: Layout, moments: Moments, start: Floats, scale: float) -> None:
@@ -103,8 +106,13 @@ class HeavyTailed(LearntPrior):
         self._heavy = np.flatnonzero(~own)
         ties = np.where(roles == Role.PAIR, -term, self.learnt)[self._heavy]
         _, self._tie, sizes = np.unique(ties, return_inverse=True, return_counts=True)
-        self._tie_dimensions = sizes * self.dimensions
-        scales = np.minimum(FIRST_SCALE, 3 / np.sqrt(np.bincount(self._group)))
+        self._idle = (sizes - 1) * self.dimensions  # the rows see only a pair's difference
+        counts = np.bincount(
+            self._group, np.where(roles == Role.PAIR, 0.5, 1) * ~layout.spare[self.learnt]
+        )
+        self.size = float(counts.sum())  # a two-level factor counts as its 0/1 column does
+        self._bend = np.where(labels == 0, 4 / np.maximum(counts, 4), 1)  # c²
+        scales = np.minimum(FIRST_SCALE, 3 / np.sqrt(np.maximum(counts, 1)))
         self.state = np.concatenate([-2 * np.log(scales), np.zeros(len(sizes))])
 
     def _parts(self) -> tuple[Floats, Floats]:
@@ -113,6 +121,12 @@ class HeavyTailed(LearntPrior):
         own = np.ones(len(self.learnt))
         own[self._heavy] = values[groups:][self._tie]
         return values[:groups], own
+
+    def distance(self, other: Floats) -> float:
+        """Among hundreds of weights a few are always between two modes, and matter little."""
+        scales, multiples = np.split(np.abs(self.state - other), [len(self._floor)])
+        typical = 4 * np.sqrt(multiples @ multiples / max(1, len(multiples)))
+        return float(max(scales.max(initial=0), min(multiples.max(initial=0), typical)))
 
     def precisions(self) -> Floats:
         common, own = self._parts()
@@ -123,11 +137,12 @@ class HeavyTailed(LearntPrior):
         group, floor = self._group, self._floor
         determined = np.maximum(self.dimensions - common[group] * own * variances, 0)
         # MacKay's update, with the scale's prior as a few more observations.
-        count = np.bincount(group, determined) + (floor + 1) / (1 + common)
+        count = np.bincount(group, determined) + (floor + 1) / (1 + common * self._bend)
         renewed = count / (np.bincount(group, own * squares) + floor / common)
         # A weight's multiple is its expectation under the gamma mixture that makes the t.
         size = np.bincount(self._tie, (common[group] * (squares + variances))[self._heavy])
-        multiples = (DEGREES_OF_FREEDOM + self._tie_dimensions) / (DEGREES_OF_FREEDOM + size)
+        size = np.maximum(size - self._idle * np.exp(-self.state[len(floor) :]), 0)
+        multiples = (DEGREES_OF_FREEDOM + self.dimensions) / (DEGREES_OF_FREEDOM + size)
         return np.asarray(np.log(np.concatenate([renewed, multiples])))
 
 
@@ -160,5 +175,5 @@ class Relevance(LearntPrior):
     def tune(self, evidence: Quadratic, tolerance: float) -> None:
         for _ in range(500 if len(self.learnt) else 0):
             before, self.state = self.state, self.update(*self.moments(evidence))
-            if np.abs(self.state - before).max() < min(tolerance, 1e-3):
+            if self.distance(before) < min(tolerance, 1e-3):
                 break

@@ -11,10 +11,12 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.bayes.anderson import Anderson
 from oddsmith.bayes.dispersion import Dispersion, Mode, with_dispersion
+from oddsmith.bayes.ep import can_propagate, tuned_by_ep
 from oddsmith.bayes.learnt import HeavyTailed, LearntPrior
 from oddsmith.bayes.nuisance import revise_nuisance
 from oddsmith.bayes.skew import needs_stretch, stretch
-from oddsmith.objectives import Gather, Objective, Quadratic
+from oddsmith.likelihoods import Binomial
+from oddsmith.objectives import Gather, Objective, Penalty, Quadratic
 from oddsmith.objectives.curvature import Diagonal
 from oddsmith.solvers import Plan
 
@@ -29,7 +31,10 @@ def find_mode(
     prior: LearntPrior | None = None,
     dispersion: Dispersion | None = None,
 ) -> Mode:
-    if prior or dispersion or objective.loss.likelihood.nuisance is not None:
+    if isinstance(prior, HeavyTailed) and not dispersion and _needs_ep(plan, objective, prior):
+        objective = _with_prior_by_ep(plan, objective, start, prior)
+        mode = Mode(objective, plan.minimise(objective, start, tolerance))
+    elif prior or dispersion or objective.loss.likelihood.nuisance is not None:
         mode = _Rounds(replace(plan, solver="auto"), tolerance, prior, dispersion).run(
             objective, start
         )
@@ -46,6 +51,25 @@ def find_mode(
     if dispersion and mode.result.converged:
         return with_dispersion(mode, dispersion, final=True)
     return mode
+
+
+def _needs_ep(plan: Plan, objective: Objective, prior: HeavyTailed) -> bool:
+    loss = objective.loss
+    classifies = isinstance(loss.likelihood, Binomial) and plan.concave
+    return (
+        classifies and loss.data.total_weight < 10 * prior.size and can_propagate(loss, plan.form)
+    )
+
+
+def _with_prior_by_ep(
+    plan: Plan, objective: Objective, start: Floats, prior: LearntPrior
+) -> Objective:
+    """The tuning stops short of its fixed point, so a small problem must start it exactly."""
+    plan = replace(plan, solver="auto", max_steps=None, point_only=False)
+    tolerance = plan.tolerance if plan.tolerance < 1e-6 else 1.0
+    result = plan.finish(objective, plan.minimise(objective, start, tolerance), tolerance)
+    at_mode = replace(result.evidence, point=result.point)
+    return replace(objective, penalty=tuned_by_ep(objective, at_mode, prior))
 
 
 @dataclass
@@ -90,9 +114,9 @@ class _Rounds:
             ):
                 break
         if mode.result.converged and (widens or self.change >= 1e-7) and not finishing:
-            mode = self._solved(
-                _widened(mode) if widens else mode, mode.result.point, self.tolerance
-            )
+            if widens:
+                mode = replace(mode, objective=replace(mode.objective, penalty=_widened(mode)))
+            mode = self._solved(mode, mode.result.point, self.tolerance)
         return replace(mode, result=replace(mode.result, history=self.history))
 
     def _solved(self, mode: Mode, start: Floats, tolerance: float) -> Mode:
@@ -104,10 +128,7 @@ class _Rounds:
         if mode.nuisance and mode.nuisance.gain > 0.02:
             return False
         result = mode.result
-        exact = result.curvature and result.curvature.exact
-        if exact and self.change > 0.2 and self.plan.n_rows < 2 * result.point.size:
-            return False  # with so few rows, the curvature itself follows the prior
-        allowed = rough * (5 if exact else 0.2)
+        allowed = rough * (5 if result.curvature and result.curvature.exact else 0.2)
         return self.change < 0.05 or result.history[0] - result.value < allowed
 
     def _revised(self, mode: Mode) -> tuple[Mode, Floats]:
@@ -155,13 +176,13 @@ class _Rounds:
         prior.tune(evidence, 2e-8 if self.thorough else 0.02)
         if self.setbacks > 2:  # between two modes the rounds can cycle, so they shrink
             prior.state = before + (prior.state - before) * 0.5 ** (self.setbacks - 2)
-        change = float(np.abs(prior.state - before).max(initial=0))
+        change = prior.distance(before)
         if self.thorough and change < 0.1:
             prior.state = self.mixer.following(before, prior.state)
         return change
 
 
-def _widened(mode: Mode) -> Mode:
+def _widened(mode: Mode) -> Penalty:
     """Laplace's evidence sizes softmax's prior for the mode, and the weights lie beyond it.
 
     So the scales are widened once, by (1 + stretch)², which did best on held-out rows of real and
@@ -174,6 +195,4 @@ def _widened(mode: Mode) -> Mode:
         objective, result.point, result.point - penalty.mean, objective.factor(result.curvature)
     )
     precision = np.append(penalty.precision[0], penalty.precision[1:] / (1 + min(share, 0.5)) ** 4)
-    return replace(
-        mode, objective=replace(objective, penalty=replace(penalty, precision=precision))
-    )
+    return replace(penalty, precision=precision)

@@ -1,7 +1,6 @@
 """How far the posterior's mean lies from its mode, and a cheap way to close that gap."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -95,7 +94,7 @@ def _best_held_out(objective: Objective, laplace: Belief, origin: Floats, least:
         )
 
     def find(sample: Dataset) -> float:
-        a, variance, y, weight = _joined(sample, block, len(mode))
+        a, variance, y, weight = sample.by_row(block, len(mode))
         shares, losses = least * np.array([1, 1.3, 1.7, 2.3, 3, 4]), []
         for share in shares:
             scores = likelihood.averaged(a + share * (a - origin[:, :1]), np.maximum(variance, 0))
@@ -126,7 +125,7 @@ def stretch(objective: Objective, mode: Floats, ray: Floats, factor: Covariance)
         return tuple(to_host(values) for values in (a, variance, along, rows.weighted(along)))
 
     def find(sample: Dataset) -> float:
-        a, variance, along, weighted = _joined(sample, block, len(mode))
+        a, variance, along, weighted = sample.by_row(block, len(mode))
         plug_in = likelihood.mean(a)
 
         @functools.cache
@@ -148,10 +147,3 @@ def stretch(objective: Objective, mode: Floats, ray: Floats, factor: Covariance)
 
 def _sample_size(outputs: int) -> int:
     return max(1000, 50_000 // outputs)
-
-
-def _joined(
-    data: Dataset, function: Callable[[Rows], tuple[Floats, ...]], outputs: int
-) -> list[Floats]:
-    parts = data.sweep(lambda rows: [function(rows)], outputs=outputs)
-    return [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]

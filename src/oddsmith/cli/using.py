@@ -77,13 +77,20 @@ def _split_given(model: Any, rows: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
 def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
     rows, given = _split_given(model, rows)
     target, classes = model.model_.schema.target, model.model_.schema.target.names
+    has_intervals = getattr(model, "posterior", "mode") != "mode"
     if isinstance(model, od.GLM):
-        lower, upper = model.predict_interval(rows, level, **given)
-        return {"prediction": model.predict(rows, **given), "lower": lower, "upper": upper}
+        ends = model.predict_interval(rows, level, **given) if has_intervals else ()
+        return dict(
+            zip(
+                ("prediction", "lower", "upper"),
+                (model.predict(rows, **given), *ends),
+                strict=False,
+            )
+        )
     probabilities = model.predict_proba(rows, **given)
     results = {"prediction": np.array(classes)[probabilities.argmax(axis=1)]}
     results |= {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
-    if hasattr(model, "predict_interval"):
+    if has_intervals:
         ends = model.predict_interval(rows, level, **given)
         lower, upper = (end.reshape(len(rows), -1).T for end in ends)
         about = classes if len(lower) > 1 else [classes[target.event]]

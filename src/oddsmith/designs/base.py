@@ -25,7 +25,7 @@ class Profile(NamedTuple):
         """Few enough to stay in cache between two products, and enough to hide Python's overhead
         and the cost of adding up a large result."""
         if not self.on_host:
-            return max(1024, 2**25 // (self.width + outputs))
+            return max(1024, 2**27 // (self.width + 8 * outputs))
         entries = self.dense + self.sparse
         cached = max(256, min(2**21 / entries, 2**16, 2**17 / outputs))
         return int(max(cached, (16 * self.width + 4 * result_cells / outputs) / entries))

@@ -10,7 +10,17 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from oddsmith.arrays import Array, Floats, Integers, Selection, beside, is_foreign, namespace, take
+from oddsmith.arrays import (
+    Array,
+    Floats,
+    Integers,
+    Selection,
+    beside,
+    is_foreign,
+    namespace,
+    take,
+    to_host,
+)
 from oddsmith.designs.arrow import Arrow
 from oddsmith.designs.base import Design, Explicit, Profile
 
@@ -72,9 +82,9 @@ class Filled:
 def _block(values: Array, rows: Selection) -> Array:
     """Some rows as an array of floats, which is a view wherever it can be."""
     block = values[rows] if isinstance(values, Columns | Subset | Filled) else take(values, rows)
-    if isinstance(block, np.ndarray) and block.dtype not in (np.float64, np.float32):
-        return block.astype(np.float64)
-    return block
+    if isinstance(block, np.ndarray):
+        return block if block.dtype in (np.float64, np.float32) else block.astype(np.float64)
+    return namespace(block).astype(block, namespace(block).float64, copy=False)
 
 
 class Dense(Design):
@@ -94,11 +104,11 @@ class Dense(Design):
         return int(self.values.shape[0])
 
     def __getitem__(self, rows: Selection) -> Design:
-        block = Dense(_block(self.values, rows), self.centre)
-        return block if isinstance(block.values, np.ndarray) else Explicit(block.matrix())
+        block = _block(self.values, rows)
+        return (Dense if isinstance(block, np.ndarray) else OnDevice)(block, self.centre)
 
     def centred(self, centre: Floats) -> "Dense":
-        return Dense(self.values, self.centre + centre[1:])
+        return type(self)(self.values, self.centre + centre[1:])
 
     def stacked(self, parts: Sequence[Self]) -> "Dense":
         return Dense(np.concatenate([part.values for part in parts]), self.centre)
@@ -107,8 +117,6 @@ class Dense(Design):
         values = _block(self.values, slice(None))
         if not isinstance(values, np.ndarray):
             xp = namespace(values)
-            if not xp.isdtype(values.dtype, "real floating"):
-                values = xp.astype(values, xp.float64)
             padded = xp.concat([xp.ones_like(values[:, :1]), values], axis=1)
             return padded - beside(np.append(0, self.centre), values)
         transposed = np.empty((1 + values.shape[1], len(values)))
@@ -184,6 +192,35 @@ class Dense(Design):
         scaled = out.T if flipped else out
         scaled[:, 0] = by_row
         return scaled, units * size
+
+
+class OnDevice(Dense):
+    """A block of another library's array. Φ is written out only for what needs its squares."""
+
+    @functools.cached_property
+    def _written(self) -> Explicit:
+        return Explicit(self.matrix())
+
+    def apply(self, weights: Floats, squared: bool = False) -> Array:
+        if squared:
+            return self._written.apply(weights, squared)
+        level = weights[:, :1] - weights[:, 1:] @ self.centre[:, None]
+        return beside(weights[:, 1:], self.values) @ self.values.T + beside(level, self.values)
+
+    def adjoint(self, values: Array, squared: bool = False) -> Floats:
+        if squared:
+            return self._written.adjoint(values, squared)
+        xp = namespace(values)
+        sums = to_host(
+            xp.concat([xp.sum(values, axis=1, keepdims=True), values @ self.values], axis=1)
+        )
+        return np.asarray(sums - sums[:, :1] * np.append(0, self.centre))
+
+    def gram(self, weight: Array, single: bool = False) -> Arrow:
+        return self._written.gram(weight)
+
+    def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Array:
+        return self._written.quadratics(inners)
 
 
 def _ordered(of_rows: Any, of_columns: Any, flipped: bool) -> tuple[Any, Any]:

@@ -117,7 +117,7 @@ class Supervised(Fitted):
                 f"`n_jobs` must be None or a whole number other than 0, not {self.n_jobs!r}."
             )
         with (
-            ThreadBudget(self.n_jobs),
+            ThreadBudget(self.n_jobs, device=is_foreign(X)),
             progress_bar(self.verbose) as bar,
             supply_of(X, bar) as supply,
         ):

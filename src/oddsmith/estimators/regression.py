@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.arrays import Array, Floats, namespace
 from oddsmith.designs import Rows
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, notify
 from oddsmith.estimators.base import Supervised, squeezed
 from oddsmith.features.intake import Intake, continued, take_in, take_more
 from oddsmith.features.target import Target
@@ -247,6 +247,11 @@ class BaseRegression(Supervised):
         """
         model = self.model_
         model.quantile(level)
+        if model.factor is None:
+            notify(
+                "A model fitted with posterior='mode' has no uncertainty: "
+                "both limits are its prediction."
+            )
         target, event = model.schema.target, model.schema.target.event
 
         def block(rows: Rows) -> tuple[Array, Array]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.analysis.contrasts import clean_likelihood
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
 from oddsmith.export.algebra import Algebra, Symbol
@@ -72,7 +71,7 @@ class Prediction:
 
 def _likelihood(model: Regression | Discriminant) -> Likelihood:
     if isinstance(model, Regression):
-        return clean_likelihood(model)
+        return model.clean_likelihood
     if model.covariance != "shared":
         raise InputError(
             f"With covariance={model.covariance!r} the classifier is not linear, so it cannot be "

@@ -4,7 +4,9 @@ import datetime
 import functools
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
@@ -14,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.arrays import Mask, Selection
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, listed, notify
 from oddsmith.sources.raw import Kind
 
 _FLATTEN = "A feature is a number, a boolean, a time or text. Stack vectors into a matrix."
@@ -35,6 +37,17 @@ def respell(name: str) -> str:
     if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", name):
         return spell(float(name))
     return name.capitalize() if name.lower() in ("true", "false") else name
+
+
+def mention_respellings(column: str, levels: Sequence[str]) -> None:
+    plain = Counter(
+        unicodedata.normalize("NFKC", level).casefold().strip(" .") for level in levels[:1000]
+    )
+    if twice := [text for text, count in plain.items() if count > 1 and len(text) > 2]:
+        notify(
+            f"Column {column!r} spells {listed(twice)} in more than one way, and each is a "
+            "level of its own."
+        )
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -48,6 +48,9 @@ class MatrixEncoder:
     def profile(self) -> Profile:
         return Profile(self.width + 1, self.width + 1)
 
+    def with_average_spares(self, weights: Floats) -> Floats:
+        return weights
+
     def design(self, batch: Batch, surprises: Surprises | None = None) -> Design:
         X = batch.features
         if X.shape[1] != self.width:
@@ -229,11 +232,13 @@ class TableEncoder:
         return replace(self, terms=terms), Widening(np.concatenate(origins), np.concatenate(fresh))
 
     def with_average_spares(self, weights: Floats) -> Floats:
-        """Without a prior, a gap in a factor takes the mean of its levels' weights."""
+        """With the mean of each factor's weights for its spare, where no prior gives one."""
         weights = weights.copy()
-        for row, (t, span) in itertools.product(weights, self.spans.items()):
-            for axis, factor in enumerate(self.terms[t].factors, start=1):
-                by_level = np.moveaxis(row[span].reshape(-1, *self.terms[t].grid), axis, -1)
+        for t, span in self.spans.items():
+            term = self.terms[t]
+            for axis, factor in enumerate(term.factors, start=2):
+                cells = weights[:, span].reshape(len(weights), term.slots, *term.grid, copy=False)
+                by_level = np.moveaxis(cells, axis, -1)
                 by_level[..., -1] = by_level[..., :-1] @ factor.shares
         return weights
 

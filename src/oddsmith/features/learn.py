@@ -1,19 +1,17 @@
 """Learning a table's encoder: which columns to use, their levels, their means and their bases."""
 
 import functools
-import unicodedata
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from oddsmith.errors import InputError, TooLargeError, listed, notify, suggestion
+from oddsmith.errors import InputError, TooLargeError, listed, suggestion
 from oddsmith.features import leaks
 from oddsmith.features.bases import BASES, Polynomial
 from oddsmith.features.batch import Batch
-from oddsmith.features.column import in_order, respell, spell
+from oddsmith.features.column import in_order, mention_respellings, respell, spell
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.formula import Formula, Variable
 from oddsmith.features.survey import (
@@ -190,14 +188,7 @@ def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:
     if column.gaps:
         levels += [MISSING] * (MISSING not in weights)
         weights[MISSING] = weights.get(MISSING, 0) + column.gap_weight
-    plain = Counter(
-        unicodedata.normalize("NFKC", level).casefold().strip(" .") for level in levels[:1000]
-    )
-    if twice := [text for text, count in plain.items() if count > 1 and len(text) > 2]:
-        notify(
-            f"Column {name!r} spells {listed(twice)} in more than one way, and each is a "
-            "level of its own."
-        )
+    mention_respellings(name, levels)
     if reference is not None:
         first = spell(reference) if spell(reference) in weights else respell(spell(reference))
         if first not in weights:

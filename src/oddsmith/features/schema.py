@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from oddsmith.arrays import beside, is_foreign
+from oddsmith.arrays import Array, beside, is_foreign, namespace
 from oddsmith.designs import Layout, Rows, Subset
-from oddsmith.errors import InputError, listed, notify
+from oddsmith.errors import InputError, listed, notify, suggestion
 from oddsmith.features.batch import Batch, Reader, require_columns
 from oddsmith.features.encoder import MatrixEncoder, TableEncoder
 from oddsmith.features.learn import Findings
@@ -43,6 +44,15 @@ class Schema:
         """How a file's columns are to be read."""
         return {} if isinstance(self.encoder, MatrixEncoder) else self.encoder.kinds
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that the model uses."""
+        return list(self.kinds or self.layout.names[1:])
+
+    def require_column(self, name: str) -> None:
+        if name not in self.columns:
+            raise InputError(f"The model has no column {name!r}. {suggestion(name, self.columns)}")
+
     def rows(
         self,
         batch: Batch,
@@ -50,19 +60,20 @@ class Schema:
         groups: Mapping[str, int] | None = None,
     ) -> Rows:
         design = self.encoder.design(batch, surprises)
-        vectors = [
-            None if batch.target is None else self.target.encode(batch.target),
-            batch.weight,
-            batch.offset,
-        ]
         held = batch.features.values if isinstance(batch.features, Subset) else batch.features
-        if is_foreign(held):
-            vectors = [v if v is None else beside(v, held) for v in vectors]
+
+        def placed(vector: NDArray[Any] | None) -> Array:
+            """Class codes travel to a device in their own short type."""
+            if vector is None or not is_foreign(held):
+                return vector if vector is None else vector.astype(float, copy=False)
+            return namespace(held).astype(beside(vector, held), namespace(held).float64)
+
+        target = None if batch.target is None else self.target.encode(batch.target)
         codes = None
         if groups and batch.groups is not None:
             codes = np.array([groups.get(name, 0) for name in batch.groups.names], int)
             codes = codes[batch.groups.coded.values]
-        return Rows(design, vectors[0], vectors[1], vectors[2], codes)
+        return Rows(design, placed(target), placed(batch.weight), placed(batch.offset), codes)
 
     def reading(
         self, supply: Supply, roles: Mapping[str, Any], labelled: bool

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oddsmith.arrays import Array, Floats, total
 from oddsmith.errors import InputError, TooLargeError, listed, suggestion
 from oddsmith.features.batch import Batch
-from oddsmith.features.column import Column, respell, spell
+from oddsmith.features.column import Column, mention_respellings, respell, spell
 
 MAX_CLASSES = 20_000
 
@@ -152,6 +152,8 @@ class Target:
                 "needs two. `partial_fit` can start from one class, if all are declared."
             )
         target = cls(name, classes, 1 if len(classes) == 2 else None)
+        if len(classes) > 2:
+            mention_respellings(name, target.names)
         return target if event is None else cls(name, classes, target.position(event, "The event"))
 
     @functools.cached_property
@@ -191,12 +193,12 @@ class Target:
         known = self._known
         return [known[name] if name in known else known.get(respell(name), -1) for name in names]
 
-    def encode(self, column: Column) -> Floats:
+    def encode(self, column: Column) -> NDArray[Any]:
         if self.classes is None:
             return np.ascontiguousarray(column.numbers(), float)
         positions, codes = self._positions(column.names), column.coded.values
         if positions == list(range(len(positions))):
-            return codes.astype(float)
+            return codes
         encoded = np.array(positions, float)[codes]
         if len(encoded) and encoded.min() < 0:
             self.position(column.names[codes[encoded.argmin()]])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oddsmith.bayes.belief import Belief
 from oddsmith.bayes.dispersion import Mode
-from oddsmith.bayes.ep import propagate
+from oddsmith.bayes.ep import can_propagate, propagate
 from oddsmith.bayes.skew import needs_stretch, recentred, skewness
 from oddsmith.errors import InputError
 from oddsmith.likelihoods import LabelNoise
@@ -68,13 +68,7 @@ def _refined(
 ) -> tuple[Belief, str]:
     """Something better than Laplace, where it is asked for, or is needed and affordable."""
     plan, likelihood = problem.plan, objective.loss.likelihood
-    possible = (
-        plan.outputs == 1
-        and problem.data.source.in_memory
-        and plan.profile.on_host
-        and plan.form.exact
-        and likelihood.unbounded
-    )
+    possible = can_propagate(objective.loss, plan.form)
     if problem.options.posterior == "ep":
         if not possible:
             raise InputError(

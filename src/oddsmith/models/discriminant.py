@@ -1,12 +1,13 @@
 """Gaussian classes joined by Bayes' rule (PRML 4.2), and Fisher's projection (4.1.4, 4.1.6)."""
 
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.arrays import Array, Floats, Mask, beside, namespace
-from oddsmith.designs import Design, Explicit, Role, Rows
+from oddsmith.designs import Design, Role, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.schema import Schema
 from oddsmith.models.data import require_finite_scores
@@ -14,6 +15,7 @@ from oddsmith.models.regression import Facts
 from oddsmith.models.scatter import ClassScatter, diagonal_of
 from oddsmith.objectives.curvature import Curvature, Full, LowRank
 from oddsmith.objectives.curvature.base import scattered
+from oddsmith.sources.source import add_all
 
 FLOOR = 1e-10
 """The least variance, against a column's own. A direction with none is kept, and decides all."""
@@ -31,52 +33,47 @@ class Whitening:
     shrinkage: float
 
     @classmethod
-    def of(
-        cls,
-        scatter: Curvature,
-        weight: float,
-        used: Mask,
-        variance: Floats,
-        shrinkage: float | None,
-    ) -> "Whitening":
-        """The correlation matrix is shrunk towards the identity, so units do not matter."""
-        scale, size = np.sqrt(variance), len(variance)
-        vectors, values = np.zeros((size, 0)), np.zeros(0)
-        own = np.sqrt(np.maximum(diagonal_of(scatter)[used], FLOOR * variance * weight))
+    def of(cls, scatter: Curvature, used: Mask, units: Floats) -> "Whitening":
+        """The scatter of the `used` columns, with each divided by its unit."""
+        vectors, values = np.zeros((len(units), 0)), np.zeros(0)
         if isinstance(scatter, LowRank):
-            _, singular, across = np.linalg.svd(scatter.root[:, used] / own, full_matrices=False)
+            _, singular, across = np.linalg.svd(scatter.root[:, used] / units, full_matrices=False)
             vectors, values = across.T, singular**2
         elif isinstance(scatter, Full):
-            correlation = scatter.matrix.matrix()[np.ix_(used, used)] / np.outer(own, own)
-            np.fill_diagonal(correlation, 1)
-            values, vectors = np.linalg.eigh(correlation)
-        else:
-            shrinkage = 1.0
-        if shrinkage is None:  # oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010)
-            trace, squares = values.sum(), values @ values
-            excess = (weight + 1) * (squares - trace**2 / max(size, 1))
-            shrinkage = float(min(1, (squares + trace**2) / excess)) if excess > 0 else 1.0
-        values = np.maximum((1 - shrinkage) * values + shrinkage, FLOOR)
-        rest = 1.0 if len(values) == size else max(shrinkage, FLOOR)
-        return cls(scale, vectors, values, rest, shrinkage)
+            matrix = scatter.matrix.matrix()[np.ix_(used, used)]
+            values, vectors = np.linalg.eigh(matrix / np.outer(units, units))
+        return cls(units, vectors, values, 0.0, 0.0)
+
+    def shrunk(self, shrinkage: float) -> "Whitening":
+        """Towards the identity, so that the columns' own units do not matter."""
+        values = np.maximum((1 - shrinkage) * self.values + shrinkage, FLOOR)
+        rest = 1.0 if len(values) == len(self.scale) else max(shrinkage, FLOOR)
+        return Whitening(self.scale, self.vectors, values, rest, shrinkage)
+
+    def oracle_shrinkage(self, n_rows: float) -> float:
+        """The oracle approximating rule of Chen, Wiesel, Eldar and Hero (2010)."""
+        trace, squares = self.values.sum(), self.values @ self.values
+        excess = (n_rows + 1) * (squares - trace**2 / max(len(self.scale), 1))
+        return float(min(1, (squares + trace**2) / excess)) if excess > 0 else 1.0
 
     def root(self, standard: Floats) -> Floats:
         """Rows times the inverse square root of the correlation matrix."""
         along = (standard @ self.vectors) * (self.values**-0.5 - self.rest**-0.5)
         return np.asarray(standard * self.rest**-0.5 + along @ self.vectors.T)
 
-    def distances(self, design: Design, used: Mask) -> Array:
-        """The squared Mahalanobis length of each row's `used` columns."""
+    def distances(self, design: Design, as_weights: Callable[[Floats], Floats]) -> Array:
+        """Each row's squared Mahalanobis length. `as_weights` places vectors in the design."""
         size, rank = self.vectors.shape
-        rest, index, distances = 0 if rank == size else 1 / self.rest, np.flatnonzero(used), 0
-        if rank:
-            along = design.apply(scattered(self.vectors.T / self.scale, index, len(used)))
+        rest = 0 if rank == size else 1 / self.rest
+        distances: Array = 0
+        if rest or not rank:
+            distances = design.apply(as_weights(rest / self.scale[None] ** 2), squared=True)
+        for start in range(0, rank, 64):
+            some = slice(start, start + 64)
+            along = design.apply(as_weights(self.vectors.T[some] / self.scale))
             along *= along
-            distances = beside(1 / self.values[None] - rest, along) @ along
-        if rank == size > 0:
-            return distances
-        across = scattered(rest / self.scale[None] ** 2, index, len(used))
-        return distances + design.apply(across, squared=True)
+            distances = distances + beside(1 / self.values[None, some] - rest, along) @ along
+        return distances
 
     @property
     def log_determinant(self) -> float:
@@ -116,30 +113,76 @@ class Discriminant:
         within = sum(map(diagonal_of, stats.scatters)) / stats.weights.sum()
         overall = shares @ stats.means
         total = within + shares @ (stats.means - overall) ** 2
-        redundant = layout.reference & ((self.shrinkage == 0) | (layout.roles == Role.PAIR))
+        singular = self.shrinkage == 0 and self.covariance != "diagonal"
+        redundant = layout.reference & (singular | (layout.roles == Role.PAIR))
         used = (total > 1e-26 * (overall + self.centre) ** 2) & (layout.term > 0) & ~redundant
         return used, np.maximum(within, FLOOR * total)[used]
 
     @functools.cached_property
+    def _shared(self) -> Whitening:
+        """Not yet shrunk."""
+        used, pooled = self._variances
+        return Whitening.of(self._within, used, np.sqrt(pooled))
+
+    @functools.cached_property
+    def _within(self) -> Curvature:
+        within: Curvature = add_all(self.statistics.scatters)
+        return within * float(1 / self.statistics.weights.sum())
+
+    @functools.cached_property
     def whitenings(self) -> list[Whitening]:
-        stats, (used, pooled) = self.statistics, self._variances
+        """The shared covariance, or each class's. One shrinkage serves all, or it would pass for a
+        difference between the classes."""
+        weights, given = self.statistics.weights, self.shrinkage
         if self.covariance == "shared":
-            return [
-                Whitening.of(stats.scatters[0], stats.weights.sum(), used, pooled, self.shrinkage)
-            ]
-        found = []
-        for scatter, weight in zip(stats.scatters, np.maximum(stats.weights, 1e-300), strict=True):
-            # A column that is constant in one class borrows from the rest, as if from two rows.
-            share = (
-                2 / (weight + 2)
-                if self.shrinkage is None
-                else self.shrinkage * (self.covariance == "diagonal")
+            automatic = self._shared.oracle_shrinkage(weights.sum())
+            return [self._shared.shrunk(automatic if given is None else given)]
+        # A class borrows two rows from the rest, in case a column is constant in it.
+        if self.covariance == "diagonal":
+            shares = 2 / (weights + 2) if given is None else np.full(len(weights), given)
+            return [own.shrunk(1.0) for own in self._of_classes(shares)]
+        if given is not None:
+            return [own.shrunk(given) for own in self._of_classes(0 * weights)]
+        alone = zip(self._of_classes(2 / (weights + 2)), weights, strict=True)
+        shrinkage = float(
+            np.average([own.oracle_shrinkage(n) for own, n in alone], weights=weights)
+        )
+        # As far as there are correlations to learn, it borrows a row for each column too.
+        rows = 2 + (1 - shrinkage) * len(self._variances[1])
+        return [own.shrunk(shrinkage) for own in self._of_classes(rows / (weights + rows))]
+
+    def _of_classes(self, borrowed: Floats) -> Iterator[Whitening]:
+        """Each class's covariance, with that share of the shared one in it (Friedman, 1989)."""
+        stats, (used, pooled) = self.statistics, self._variances
+        for scatter, weight, share in zip(stats.scatters, stats.weights, borrowed, strict=True):
+            mixed = scatter * ((1 - share) / max(weight, 1e-300))
+            mixed = mixed + self._within * share if share else mixed
+            yield Whitening.of(
+                mixed, used, np.sqrt(np.maximum(diagonal_of(mixed)[used], FLOOR * pooled))
             )
-            variance = (1 - share) * diagonal_of(scatter)[used] / weight + max(
-                share, FLOOR
-            ) * pooled
-            found.append(Whitening.of(scatter, weight, used, variance, self.shrinkage))
-        return found
+
+    @functools.cached_property
+    def _levels(self) -> Floats:
+        """Each class's log-prior and log-normaliser.
+
+        In some directions no class varies, as across a factor's levels or between copies of a
+        column. The densities are conditional on those, where shrinkage alone sets the variance.
+        """
+        volumes = np.array([own.log_determinant for own in self.whitenings])
+        # With fewer rows than this, it is only the sample that is flat.
+        if self.covariance == "per_class" and self.facts.observations > 2 * len(self._variances[1]):
+            shared = self._shared
+            flat = shared.vectors[:, shared.values < min(self.whitenings[0].shrinkage, 0.1) / 10]
+            for k, own in enumerate(self.whitenings):
+                scaled = flat * (own.scale / shared.scale)[:, None]
+                volumes[k] -= np.linalg.slogdet(scaled.T @ scaled)[1]
+        return np.asarray(np.log(np.maximum(self.priors, 1e-300)) - volumes / 2)
+
+    def _as_weights(self, vectors: Floats) -> Floats:
+        """From the columns that are used to all. A new level counts as the mix of the old."""
+        used, encoder = self._variances[0], self.schema.encoder
+        weights = scattered(vectors, np.flatnonzero(used), len(used))
+        return encoder.with_average_spares(weights) if self.covariance != "diagonal" else weights
 
     @functools.cached_property
     def _whitened_means(self) -> tuple[Floats, Floats]:
@@ -150,9 +193,8 @@ class Discriminant:
 
     def _linear(self, whitened: Floats) -> Floats:
         """Weights for the inner products with these whitened directions."""
-        (used, _), shared = self._variances, self.whitenings[0]
-        weights = np.zeros((len(whitened), len(used)))
-        weights[:, used] = shared.root(whitened) / shared.scale
+        shared = self.whitenings[0]
+        weights = self._as_weights(shared.root(whitened) / shared.scale)
         weights[:, 0] = -weights @ self._whitened_means[0]
         return weights
 
@@ -200,11 +242,7 @@ class Discriminant:
         return require_finite_scores(values, rows, self.schema.layout)
 
     def _quadratic(self, rows: Rows) -> Array:
-        used, scores = self._variances[0], []
-        design = rows.design if not rows.design.profile.sparse else Explicit(rows.design.matrix())
-        for mean, prior, own in zip(
-            self.statistics.means, self.priors, self.whitenings, strict=True
-        ):
-            level = float(np.log(max(prior, 1e-300))) - own.log_determinant / 2
-            scores.append(level - own.distances(design.centred(mean * used), used) / 2)
+        means, scores = self.statistics.means * self._variances[0], []
+        for mean, level, own in zip(means, self._levels.tolist(), self.whitenings, strict=True):
+            scores.append(level - own.distances(rows.design.centred(mean), self._as_weights) / 2)
         return namespace(scores[0]).concat(scores)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from oddsmith.sources.raw import Raw
 from oddsmith.sources.source import sum_blocks
 from oddsmith.sources.supply import Supply
 
+T = TypeVar("T")
 PerRow = Callable[[Rows], tuple[Array, ...]]
 """From a block to arrays whose last axis is its rows."""
 
@@ -73,16 +74,17 @@ def for_chunk(
     rows = encoded(model, batch, tell)
     if not len(rows):
         return _for_no_rows(model, function)
-    profile, outputs = rows.design.profile, max(1, len(model.schema.target.names) - 1)
-    parts = sum_blocks(
-        lambda block: [function(block)],
-        profile.block_rows(outputs, profile.width * profile.dense),
-        rows,
-    )
+    parts = by_block(model, function, rows)
     return tuple(
         namespace(column[0]).concat(list(map(_rows_first, column)))
         for column in zip(*parts, strict=True)
     )
+
+
+def by_block(model: Model, function: Callable[[Rows], T], rows: Rows) -> list[T]:
+    profile, outputs = rows.design.profile, max(1, len(model.schema.target.names) - 1)
+    size = profile.block_rows(outputs, profile.width * profile.dense)
+    return sum_blocks(lambda block: [function(block)], size, rows) or []
 
 
 def encoded(model: Model, batch: Batch, tell: Callable[[Surprises], None]) -> Rows:

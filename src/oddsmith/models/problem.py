@@ -244,4 +244,6 @@ def choose_form(
         )
         return Full
     require_memory(40 * outputs * profile.width, "The weights", "Use fewer columns or classes.")
-    return Kronecker if outputs > 1 and max(profile.width, outputs) <= LARGEST_MATRIX else Diagonal
+    # Its eigenproblem soon outweighs all the passes over sparse rows.
+    widest = LARGEST_MATRIX // 4 if profile.sparse else LARGEST_MATRIX
+    return Kronecker if 1 < outputs <= LARGEST_MATRIX and profile.width <= widest else Diagonal

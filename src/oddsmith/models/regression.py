@@ -104,14 +104,19 @@ class Regression:
         return None if self.kind == "mode" else self.belief.factor
 
     @property
+    def clean_likelihood(self) -> Likelihood:
+        """That of the true label, in which label noise plays no part."""
+        return self.likelihood.clean if isinstance(self.likelihood, LabelNoise) else self.likelihood
+
+    @property
     def has_classes(self) -> bool:
         return isinstance(self.likelihood, Binomial | Softmax | LabelNoise)
 
     @functools.cached_property
     def weights(self) -> Floats:
         """The posterior's centre, with a weight for a gap that only new rows have."""
-        average = getattr(self.schema.encoder, "with_average_spares", None)
-        return average(self.belief.mean) if average and not self.bayesian else self.belief.mean
+        mean = self.belief.mean
+        return mean if self.bayesian else self.schema.encoder.with_average_spares(mean)
 
     @functools.cached_property
     def _single(self) -> bool:

@@ -77,6 +77,8 @@ def gather_classes(
         if _keeps_its_digits(within, gram.diagonal(), data):
             within[0] = within[:, 0] = 0
             return ClassScatter(weights, means, (Full(Arrow.of(within)),))
+    if form is not Diagonal:  # the blocks are written out, so they are sized as dense ones
+        data = replace(data, profile=data.profile._replace(dense=width, sparse=0))
     block = functools.partial(_pooled if count == 1 else _class_by_class, classes, form)
     gathered: ClassScatter = data.sweep(
         block, min(cells, 2**20) if form is Full else 0, 1 + classes // 8
@@ -118,7 +120,7 @@ def _pooled(classes: int, form: type[Curvature], rows: Rows) -> ClassScatter:
 
 
 def _class_by_class(classes: int, form: type[Curvature], rows: Rows) -> ClassScatter:
-    if rows.design.profile.sparse:
+    if rows.design.profile.sparse and form is not Diagonal:
         rows = replace(rows, design=Explicit(rows.design.matrix()))
     width, labels = rows.design.profile.width, to_host(rows.target)
     weights, means, scatters = np.zeros(classes), np.zeros((classes, width)), []

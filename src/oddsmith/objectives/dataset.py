@@ -59,6 +59,13 @@ class Dataset:
     ) -> Any:
         return sweep(self.source, function, self.profile.block_rows(outputs, result_cells))
 
+    def by_row(
+        self, function: Callable[[Rows], tuple[Floats, ...]], outputs: int = 1
+    ) -> list[Floats]:
+        """Join what `function` gives for each block. The rows are the last axis."""
+        parts = self.sweep(lambda rows: [function(rows)], outputs=outputs)
+        return [np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)]
+
     @functools.cached_property
     def moments(self) -> Moments:
         moments: Moments = self.source.sum(Moments.of)

@@ -141,7 +141,7 @@ def _by_class(subject: Subject, batch: Batch) -> dict[int, Integers]:
     """Each class's rows. Rows with no label, or with a proportion, are class −1."""
     labels = np.full(len(batch), -1.0)
     if batch.target is not None:
-        labels = subject.target.encode(batch.target)
+        labels = subject.target.encode(batch.target).astype(float)
         labels = np.where(labels % 1, -1, labels)
     return {int(k): np.flatnonzero(labels == k) for k in np.unique(labels)}
 

@@ -29,7 +29,7 @@ class Scores:
     @functools.cached_property
     def targets(self) -> Floats:
         assert self.batch.target is not None
-        return self.subject.target.encode(self.batch.target)
+        return self.subject.target.encode(self.batch.target).astype(float)
 
     @property
     def weights(self) -> Floats:

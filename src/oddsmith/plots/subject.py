@@ -14,11 +14,10 @@ from oddsmith.features.batch import Batch, Reader, matrix_of
 from oddsmith.features.schema import Schema, announce, split_roles
 from oddsmith.features.target import Target
 from oddsmith.models.discriminant import Discriminant
-from oddsmith.models.predict import encoded
+from oddsmith.models.predict import by_block, encoded
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.plots.style import COLOURS
 from oddsmith.sources.raw import Raw, frame_of
-from oddsmith.sources.source import sum_blocks
 from oddsmith.sources.supply import Supply, supply_of
 from oddsmith.sources.threads import ThreadBudget
 
@@ -119,9 +118,7 @@ class Subject:
         """Join what `function` gives for each block. The rows are its last axis."""
         with ThreadBudget(self.n_jobs):
             rows = encoded(self.record, batch, announce)
-            profile = rows.design.profile
-            size = profile.block_rows(max(1, len(self.classes) - 1), profile.width * profile.dense)
-            return np.concatenate(sum_blocks(lambda block: [function(block)], size, rows), axis=-1)
+            return np.concatenate(by_block(self.record, function, rows), axis=-1)
 
     def expected(self, rows: Rows) -> Array:
         """Each class's probability, or the mean, as (outputs, rows)."""

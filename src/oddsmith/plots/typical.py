@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from oddsmith.arrays import Floats
-from oddsmith.errors import InputError, suggestion
+from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column
 from oddsmith.features.encoder import TableEncoder
@@ -65,7 +65,7 @@ class Typical:
 
     def __init__(self, subject: Subject, X: Any, y: Any = None) -> None:
         self.subject, self.batch, schema = subject, subject.read(X, y), subject.schema
-        self.names = list(schema.kinds or schema.layout.names[1:])
+        self.names = schema.columns
         frame = frame_of(X)
         types = {} if frame is None else frame.schema
         self._dates = {str(name) for name in types if types[name] in (nw.Date, nw.Datetime)}
@@ -78,9 +78,7 @@ class Typical:
         if not self.subject.schema.kinds and name in range(len(self.names)):
             name = self.names[int(name)]
         if (name := str(name)) not in self._features:
-            if name not in self.names:
-                hint = suggestion(name, self.names)
-                raise InputError(f"The model has no column {name!r}. {hint}")
+            self.subject.schema.require_column(name)
             self._features[name] = self._feature(name)
         return self._features[name]
 

@@ -66,11 +66,8 @@ class Plan:
     def cost(self, form: type[Curvature], fraction: float = 1.0) -> float:
         """That of gathering and inverting a curvature, in passes."""
         (width, dense, sparse, tail, _), outputs = self.profile, self.outputs
-        gram = (
-            self.n_rows
-            * fraction
-            * ((0 if sparse else 18) + dense * (dense / 70 + 0.5) + sparse * (sparse / 2 + dense))
-        )
+        row = (0 if sparse else 18) + dense * (dense / 70 + 0.5) + sparse * (sparse / 2 + dense)
+        gram = self.n_rows * fraction * row
         if form is Diagonal:
             return 1.0
         if form is LowRank:
@@ -117,7 +114,8 @@ class Plan:
             """A sketch of m rows cuts the gap about m / weights times in each step."""
             least = 10 * weights / self.n_rows
             wanted = max(least, min(0.25 / self.cost(form), 100 * least))
-            return wanted if wanted < 0.5 and self.look else 1.0
+            # Rows are drawn on the host, which takes a device longer than using them all.
+            return wanted if wanted < 0.5 and self.look and self.profile.on_host else 1.0
 
         width, rungs = self.profile.width, []
         if self.form is Kronecker or (

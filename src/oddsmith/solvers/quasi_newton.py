@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.objectives import Evaluation, Gather, Objective
-from oddsmith.objectives.curvature import Covariance, Diagonal, LowRank
+from oddsmith.objectives.curvature import Covariance, Diagonal, Kronecker, LowRank
 from oddsmith.solvers.descent import Method, Result
 
 
@@ -57,6 +57,7 @@ class _Spell:
     factor: Covariance
     value: float
     crude: bool
+    erratic: bool  # its gains may drop tenfold for a step, with the gap hardly less
     gains: list[float] = field(default_factory=list)
 
     def rate(self, otherwise: float) -> float:
@@ -75,7 +76,8 @@ class _Spell:
     def left(self, rate: float) -> float:
         """Gains shrink geometrically, so what is left after this step is the series' tail."""
         tail = (8 if self.crude else 3) * rate / (1 - rate)
-        return self.gains[-1] * min(max(tail, 1 / 30), 100)
+        floor = self.gains[-2:][0] / 4 if self.erratic else 0
+        return max(floor, self.gains[-1] * min(max(tail, 1 / 30), 100))
 
 
 class QuasiNewton(Method):
@@ -108,7 +110,8 @@ class QuasiNewton(Method):
                 curvature = curvature.evened()
             self._spell = None  # it stays so if the curvature is indefinite
             factor = objective.factor(curvature)
-            self._spell = _Spell(factor, here.value, isinstance(curvature, Diagonal))
+            erratic = isinstance(curvature, Kronecker) and curvature.span is None
+            self._spell = _Spell(factor, here.value, isinstance(curvature, Diagonal), erratic)
         if self._spell is None:
             return np.full_like(here.point, np.nan)
         return -self._memory.solve(here.gradient, self._spell.factor)

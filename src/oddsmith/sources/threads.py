@@ -70,18 +70,18 @@ class ThreadBudget:
     """The context of one fit or prediction. It costs nothing until threads are claimed.
 
     Floating-point warnings are off inside it: a trial step may overflow, and the result is
-    checked instead.
+    checked instead. Rows on a `device` need none of our threads, so BLAS keeps its own.
     """
 
-    def __init__(self, n_jobs: int | None = None) -> None:
-        self._n_jobs = n_jobs
+    def __init__(self, n_jobs: int | None = None, device: bool = False) -> None:
+        self._n_jobs, self._device = n_jobs, device
         self._threads = 0
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
         self._quiet = np.errstate(all="ignore")
         self._quiet.__enter__()
-        self._token = _budget.set(self)
+        self._token = _budget.set(None if self._device else self)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -153,8 +153,10 @@ class Column:
             return "number" if self.gaps <= spellings.GAPS_IN_TEXT else "text"
         if forms == {Form.LONG}:
             return "text"  # identifiers, whose last digits a float would lose
-        if Form.ZERO_LED in forms:
-            if forms & {*DECIMAL.shown_by, *DECIMAL.left_open_by}:
+        rare = self.counts[Form.ZERO_LED] < 0.01 * self._count(forms)
+        decimals = forms & {*DECIMAL.shown_by, *DECIMAL.left_open_by}
+        if Form.ZERO_LED in forms and not (rare and decimals):
+            if rare or decimals:
                 notify(f"{self._cite({Form.ZERO_LED})} has a leading zero, so the column is text.")
             return "text"
 

@@ -185,7 +185,8 @@ class DelimitedSheet:
                 yield stream
         except UnicodeError:
             raise InputError(
-                f"{self.path} is cut short, or not all in one encoding. Save it as UTF-8."
+                f"{self.path} is cut short, or not all in the encoding of its start. "
+                "Save it as UTF-8."
             ) from None
 
 
