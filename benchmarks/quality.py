@@ -139,6 +139,32 @@ def coverage(run, trials=300):
     yield run.row(["Pure noise", "A fit's mean width over maximum likelihood's"], widths)
 
 
+def few_rows(run, trials=10):
+    def cells(n, p, spread):
+        rng, found = np.random.default_rng(run.seed), []
+        for _ in range(trials):
+            X = rng.standard_normal((n + 2000, p))
+            truth = expit(X @ rng.normal(0, spread / p**0.5, p))
+            y, new, truth = coin_flips(rng, truth[:n]), X[n:], truth[n:]
+            ours = logistic().fit(X[:n], y)
+            lower, upper = ours.predict_interval(new, 0.9)
+            with warnings.catch_warnings(action="ignore"):
+                chances = [m.predict_proba(new) for m in (ours, cross_validated().fit(X[:n], y))]
+            losses = [-np.mean((np.log(P).T * [1 - truth, truth]).sum(axis=0)) for P in chances]
+            found.append([np.mean((lower <= truth) & (truth <= upper)), *losses])
+        covered, *losses = np.mean(found, axis=0)
+        return [f"{covered:.0%}", *(f"{loss:.3f}" for loss in losses)]
+
+    for n, p, spread in [
+        (1000, 400, 3),
+        (300, 300, 3),
+        (200, 1500, 3),
+        (300, 300, 1),
+        (300, 300, 0),
+    ]:
+        yield run.row([f"{n:,} × {p:,}", str(spread)], partial(cells, n, p, spread))
+
+
 def softmax_error(run, draws=20_000):
     def cells(X, y):
         train = np.arange(len(y)) % 3 > 0
@@ -233,6 +259,14 @@ TABLES = [
         "Default settings, on 300 simulated tables of 500 rows and 50 standard normal columns.",
         ["Truth", "Measure", "Result"],
         {"coverage": coverage},
+    ),
+    Table(
+        "Few rows a weight",
+        "Default settings, on ten simulated tables with Gaussian weights. "
+        "The spread is that of the "
+        "true log-odds. Coverage is of new rows' true probabilities by 90% intervals.",
+        ["Shape", "Spread", "Coverage", "Log loss", "LogisticRegressionCV's"],
+        {"few_rows": few_rows},
     ),
     Table(
         "Softmax against sampling",

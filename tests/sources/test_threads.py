@@ -1,4 +1,5 @@
 import multiprocessing
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import joblib
@@ -58,3 +59,14 @@ def test_an_interruption_stops_the_other_threads():
     with pytest.raises(KeyboardInterrupt), ThreadBudget(2):
         share(work, range(2000))
     assert len(done) < 500
+
+
+def test_shared_work_that_shares_again_stays_on_its_thread():
+    def inner(items):
+        return [threading.get_ident() for _ in items]
+
+    def outer(items):
+        return share(inner, range(4)) == [[threading.get_ident()] * 4]
+
+    with ThreadBudget(2):
+        assert share(outer, range(2)) == [True, True]

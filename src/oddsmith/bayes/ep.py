@@ -34,7 +34,9 @@ def propagate(objective: Objective, laplace: Belief, tolerance: float = 3e-3) ->
     return None
 
 
-def tuned_by_ep(objective: Objective, at_mode: Quadratic, prior: LearntPrior) -> Penalty:
+def tuned_by_ep(
+    objective: Objective, at_mode: Quadratic, prior: LearntPrior, rounds: int
+) -> Penalty:
     """Tune `prior` by EP's evidence, with a sweep of the sites before each round.
 
     With few rows a weight, Laplace's evidence falls short by more as a classifier's prior widens.
@@ -43,15 +45,15 @@ def tuned_by_ep(objective: Objective, at_mode: Quadratic, prior: LearntPrior) ->
     laplace = Belief(at_mode, objective.penalty)
     sites, mean, factor = _Sites(objective, laplace, floor=0.0), laplace.mean, laplace.factor
     assert factor
-    for round_ in range(8):
+    for round_ in range(rounds):
         evidence, before = sites.sweep(mean, factor, 1.0, first=round_ == 0), prior.state
         assert evidence.curvature
-        prior.tune(evidence, 0.04)
+        prior.tune(evidence, 0.04, max_steps=rounds)
         penalty = prior.penalty()
+        if prior.distance(before) < 0.08 or round_ == rounds - 1:
+            break
         factor = evidence.curvature.factor(penalty.precision)
         mean = penalty.minimum(evidence, factor)
-        if prior.distance(before) < 0.08:
-            break
     return penalty
 
 
@@ -140,6 +142,7 @@ class _Sites:
         return None
 
     def sweep(self, point: Floats, factor: Covariance, damping: float, first: bool) -> Quadratic:
+        assert self.laplace.evidence.curvature
         loss, form = self.objective.loss, type(self.laplace.evidence.curvature)
 
         def block(rows: Rows) -> tuple[Any, ...]:
@@ -162,7 +165,7 @@ class _Sites:
             return (
                 total(value, rows.weight),
                 rows.design.adjoint(rows.weighted(slope)),
-                form.gather(rows.design, RowCurvature(rows.weighted(precision))),  # type: ignore[union-attr]
+                form.gather(rows.design, RowCurvature(rows.weighted(precision))),
             )
 
-        return Quadratic(point, *self.data.sweep(block, point.size**2))
+        return Quadratic(point, *self.data.sweep(block, form.cells(self.data.profile, 1, 0)))

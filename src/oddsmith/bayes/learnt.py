@@ -60,12 +60,12 @@ class LearntPrior(ABC):
         units = self.units[self.learnt]
         return squares.sum(axis=0)[self.learnt] * units, variances.sum(axis=0)[self.learnt] * units
 
-    def tune(self, evidence: Quadratic, tolerance: float) -> None:
+    def tune(self, evidence: Quadratic, tolerance: float, max_steps: int = 100) -> None:
         """Iterate to the fixed point, or until a step is a twentieth of the first."""
         exact, first = evidence.curvature and evidence.curvature.exact, 0.0
         mixer = self._mixer if exact else Anderson()
         mixer.move_on()
-        for _ in range((100 if exact else 2) if len(self.learnt) else 0):
+        for _ in range((max_steps if exact else 2) if len(self.learnt) else 0):
             image = self.update(*self.moments(evidence))
             change = self.distance(image)
             self.state, first = mixer.following(self.state, image), first or change
@@ -114,6 +114,10 @@ class HeavyTailed(LearntPrior):
         self._bend = np.where(labels == 0, 4 / np.maximum(counts, 4), 1)  # c²
         scales = np.minimum(FIRST_SCALE, 3 / np.sqrt(np.maximum(counts, 1)))
         self.state = np.concatenate([-2 * np.log(scales), np.zeros(len(sizes))])
+
+    def narrow(self) -> None:
+        """Halve every scale."""
+        self.state[: len(self._floor)] += np.log(4)
 
     def _parts(self) -> tuple[Floats, Floats]:
         """1 / s² for each group, and each weight's own multiple of it."""
@@ -172,8 +176,8 @@ class Relevance(LearntPrior):
         leaving = ~(determined > 1e-3) & ~(renewed < self.state)
         return np.where(leaving | ~(renewed < _PRUNED), _PRUNED, renewed)
 
-    def tune(self, evidence: Quadratic, tolerance: float) -> None:
-        for _ in range(500 if len(self.learnt) else 0):
+    def tune(self, evidence: Quadratic, tolerance: float, max_steps: int = 500) -> None:
+        for _ in range(max_steps if len(self.learnt) else 0):
             before, self.state = self.state, self.update(*self.moments(evidence))
             if self.distance(before) < min(tolerance, 1e-3):
                 break

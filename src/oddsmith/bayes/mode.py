@@ -62,14 +62,18 @@ def _needs_ep(plan: Plan, objective: Objective, prior: HeavyTailed) -> bool:
 
 
 def _with_prior_by_ep(
-    plan: Plan, objective: Objective, start: Floats, prior: LearntPrior
+    plan: Plan, objective: Objective, start: Floats, prior: HeavyTailed
 ) -> Objective:
-    """The tuning stops short of its fixed point, so a small problem must start it exactly."""
+    """Where the rows say little of the scale, the tuning ends near its start, which is modest.
+    So that units and order do not matter then, a small problem is solved exactly first."""
+    prior.narrow()
+    objective = replace(objective, penalty=prior.penalty())
     plan = replace(plan, solver="auto", max_steps=None, point_only=False)
     tolerance = plan.tolerance if plan.tolerance < 1e-6 else 1.0
     result = plan.finish(objective, plan.minimise(objective, start, tolerance), tolerance)
     at_mode = replace(result.evidence, point=result.point)
-    return replace(objective, penalty=tuned_by_ep(objective, at_mode, prior))
+    rounds = 8 if plan.hessian_cost < 1e8 else 3
+    return replace(objective, penalty=tuned_by_ep(objective, at_mode, prior, rounds))
 
 
 @dataclass

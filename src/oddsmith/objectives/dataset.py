@@ -57,7 +57,10 @@ class Dataset:
     def sweep(
         self, function: Callable[[Rows], Any], result_cells: float = 0, outputs: int = 1
     ) -> Any:
-        return sweep(self.source, function, self.profile.block_rows(outputs, result_cells))
+        size = self.profile.block_rows(outputs, result_cells)
+        if self.n_rows * self.profile.dense * result_cells**0.5 > 2**30:  # worth two threads
+            size = min(size, self.n_rows // 2 + 1)
+        return sweep(self.source, function, size)
 
     def by_row(
         self, function: Callable[[Rows], tuple[Floats, ...]], outputs: int = 1

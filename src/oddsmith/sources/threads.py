@@ -109,10 +109,12 @@ class ThreadBudget:
                 return work(item for item in mine if not stop.is_set())
 
         assert self._pool
+        outer = _budget.set(None)  # the threads are all taken, so nested work stays on its own
         try:
             others = [self._pool.submit(run, part) for part in range(1, count)]
             return [run(0), *(other.result() for other in others)]
         finally:
+            _budget.reset(outer)
             stop.set()  # after an error or Ctrl-C, the other threads end with their block
 
 

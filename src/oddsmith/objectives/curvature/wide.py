@@ -4,6 +4,7 @@ Both eliminate the intercept exactly, which is to centre each column on its weig
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,8 @@ from oddsmith.objectives.curvature.base import (
     scattered,
 )
 from oddsmith.objectives.curvature.full import Full
+from oddsmith.sources.source import add_all, blocks
+from oddsmith.sources.threads import claim_threads, share
 
 
 @dataclass
@@ -130,9 +133,21 @@ class LowRank(Curvature):
         ones = self.root[:, 0]
         mass, sums = ones @ ones, (ones @ self.root)[None]
         level = np.array([[mass + precision[0]]])
-        share = (1 - np.sqrt(1 - mass / level)) / (mass or 1.0)
-        root = blas.dger(-share.item(), ones, sums[0], a=self.root)
+        taken = (1 - np.sqrt(1 - mass / level)) / (mass or 1.0)
+        root = blas.dger(-taken.item(), ones, sums[0], a=self.root)
         return Centred(level, sums / level, precision[None], root)
+
+
+def _by_columns(function: Callable[[Floats], Floats], matrix: Floats) -> list[Floats]:
+    """`function` of each thread's share of the columns, if the products are large."""
+    parts = np.array_split(matrix, 1 if len(matrix) * matrix.size < 2**26 else claim_threads(), 1)
+    return [result for run in share(lambda run: list(map(function, run)), parts) for result in run]
+
+
+def _lower_times(lower: Floats, matrix: Floats) -> Floats:
+    """By panels, which skip most of the zeros. SciPy's triangular product holds Python's lock."""
+    panels = blocks(len(lower), max(64, len(lower) // 6))
+    return np.concatenate([lower[rows, : rows.stop] @ matrix[: rows.stop] for rows in panels])
 
 
 def _sum_to_zero(vectors: Floats) -> Floats:
@@ -164,7 +179,7 @@ class Centred(Covariance):
         if root is not None:
             root[:, 0] = 0
             root *= np.sqrt(self._spread)
-            inner = root @ root.T
+            inner = add_all(_by_columns(lambda part: part @ part.T, root))
             inner += np.diag(1 + 1e-14 * inner.diagonal())
             self._lower = linalg.cholesky(inner, lower=True, check_finite=False)
 
@@ -181,7 +196,8 @@ class Centred(Covariance):
         """B, where the slopes' covariance is diag(spread) − BᵀB."""
         if self._root is None:
             return np.zeros((0, self._spread.shape[1]))
-        whitened = blas.dtrmm(1.0, lapack.dtrtri(self._lower, lower=1)[0], self._root, lower=1)
+        inverse = lapack.dtrtri(self._lower, lower=1)[0]
+        whitened = np.hstack(_by_columns(lambda part: _lower_times(inverse, part), self._root))
         whitened *= np.sqrt(self._spread)
         return np.asarray(whitened)
 
