@@ -203,3 +203,14 @@ def test_a_label_in_another_letter_case_is_mentioned():
     labels = np.array(["no", "yes", "Yes"])[np.where(np.arange(len(Y)) == 7, 2, Y)]
     with pytest.warns(od.Notice, match="spells 'yes' in more than one way"):
         od.LogisticRegression().fit(X, labels)
+
+
+@pytest.mark.parametrize("constant", [0.1, 1 / 3, 1234.567])
+@pytest.mark.parametrize("prior", ["auto", None])
+def test_a_constant_column_with_gaps_says_only_where_they_are(constant, prior):
+    gaps = np.where(np.arange(len(Y)) % 7 + Y > 5, np.nan, 1.0)
+    found, expected = (
+        od.LogisticRegression(prior, missing="indicator").fit(table, Y, DATA["years"]).coef_
+        for table in (X.assign(c=constant * gaps), X.assign(c=0 * gaps))
+    )
+    assert_allclose(found, expected, atol=1e-8)

@@ -1,6 +1,7 @@
 """Learning a table's encoder: which columns to use, their levels, their means and their bases."""
 
 import functools
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -144,7 +145,7 @@ class TableRecipe:
         )
         if is_factor and first.shift is None and variable.function not in BASES:
             return _factor(first.column, columns[first.column], options.get("reference"))
-        means = tuple(float(sums[value][0] / (sums[value][1] or 1)) for value in variable.inputs)
+        means = tuple(_mean(*sums[v], columns[v.column].example) for v in variable.inputs)
         basis = None
         if variable.function:
             if (distinct := points[variable.inputs]) is None:
@@ -154,6 +155,12 @@ class TableRecipe:
             except InputError as error:
                 raise InputError(f"In {variable.name}: {error}") from None
         return Numeric(variable.name, variable.inputs, means, basis)
+
+
+def _mean(total: float, weight: float, example: float) -> float:
+    """A constant's gaps must take that very number, or rounding would make the column vary."""
+    mean = float(total / (weight or 1))
+    return example if math.isclose(mean, example, rel_tol=1e-13) else mean
 
 
 def _look_closer(

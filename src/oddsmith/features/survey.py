@@ -1,5 +1,6 @@
 """What one pass shows of a table's columns. Every summary adds up, whatever the rows' order."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -42,6 +43,7 @@ class ColumnSurvey:
     few: frozenset[float] | None = None  # whole numbers, if a glimpse showed few
     span: tuple[float, float] | None = None  # of whole numbers, if a glimpse showed no repeats
     declared: Kind = "number"  # by its type, which is all that a table with no rows shows
+    example: float = math.nan  # one of its numbers
 
     def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
         a, b = (self, other) if self.kind else (other, self)
@@ -62,6 +64,7 @@ class ColumnSurvey:
             a.order or b.order,
             few,
             span,
+            example=a.example,
         )
 
 
@@ -139,6 +142,7 @@ def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:
 
 def _numbers(column: Column, rows: Selection, gaps: int) -> ColumnSurvey:
     survey = ColumnSurvey(column.kind if gaps < len(column) else None, len(column) - gaps, gaps)
+    survey.example = float(np.fmax.reduce(column.values) if gaps else column.values[0])
     if survey.kind != "number" or column.values[0] % 1 > 0:
         return survey
     seen = column.values[rows]

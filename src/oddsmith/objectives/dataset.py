@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,11 @@ class Moments:
     def variance(self) -> Floats:
         """Exactly zero for a constant column."""
         variance = self.scatter / self.weight
-        return np.where(variance <= 1e-28 * self.mean**2, 0, variance)
+        return np.where(variance <= 1e-26 * self.mean**2, 0, variance)
+
+    def centred(self, centre: Floats) -> "Moments":
+        """What was rounding beside the old mean must not pass for variance beside the new."""
+        return Moments(self.weight, self.mean - centre, self.variance * self.weight)
 
 
 @dataclass
@@ -91,7 +95,7 @@ class Dataset:
         moved = Dataset(self.source.map(shift), self.profile, self.n_rows, self.total_weight)
         for name, known in vars(self).items():
             if isinstance(known, Moments):
-                vars(moved)[name] = replace(known, mean=known.mean - centre)
+                vars(moved)[name] = known.centred(centre)
             elif name == "_reserve":
                 vars(moved)[name] = known.map(shift)
         return moved
