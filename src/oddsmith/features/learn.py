@@ -145,7 +145,7 @@ class TableRecipe:
         )
         if is_factor and first.shift is None and variable.function not in BASES:
             return _factor(first.column, columns[first.column], options.get("reference"))
-        means = tuple(_mean(*sums[v], columns[v.column].example) for v in variable.inputs)
+        means = tuple(_mean(sums[v], columns[v.column].example) for v in variable.inputs)
         basis = None
         if variable.function:
             if (distinct := points[variable.inputs]) is None:
@@ -157,9 +157,9 @@ class TableRecipe:
         return Numeric(variable.name, variable.inputs, means, basis)
 
 
-def _mean(total: float, weight: float, example: float) -> float:
+def _mean(sums: tuple[float, float], example: float) -> float:
     """A constant's gaps must take that very number, or rounding would make the column vary."""
-    mean = float(total / (weight or 1))
+    mean = float(sums[0] / (sums[1] or 1))
     return example if math.isclose(mean, example, rel_tol=1e-13) else mean
 
 
