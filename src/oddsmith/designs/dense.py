@@ -143,7 +143,7 @@ class Dense(Design):
         """Only a triangle of S is needed, so panels of it save nearly half of the product."""
         scaled, units = self._scaled(np.ones(len(self)), single)
         width, results = len(units), np.zeros((len(inners), len(self)))
-        panel = width if width < 48 else max(32, width // 8)
+        panel = -(-width // min(8, max(1, round(width / 32))))
         for inner, result in zip(inners, results, strict=True):
             matrix = inner.columns[:width, :width] * np.outer(units, units)
             size = np.abs(matrix).max() or 1.0
