@@ -51,6 +51,8 @@ def take(array: Array, rows: Selection, axis: int = 0) -> Array:
         rows = slice(*rows.indices(array.shape[axis]))
         return array[rows, ...] if axis == 0 else array[..., rows]
     if isinstance(array, np.ndarray) and not array.flags.c_contiguous:  # `take` would copy it whole
+        if array.flags.f_contiguous:
+            return array.T.take(rows, axis=-1 - axis).T
         return array[rows] if axis == 0 else array[..., rows]
     return namespace(array).take(array, beside(rows, array), axis=axis)
 

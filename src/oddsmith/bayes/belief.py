@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.objectives import Penalty, Quadratic
-from oddsmith.objectives.curvature import Covariance, GivenCovariance
+from oddsmith.objectives.curvature import Covariance, Full, GivenCovariance
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,12 @@ class Belief:
     def factor(self) -> Covariance | None:
         curvature = self.evidence.curvature
         return self.sandwich or (curvature.factor(self.prior.precision) if curvature else None)
+
+    @property
+    def well_conditioned(self) -> bool:
+        """Whether float32 products will do, for its curvature and for a row's variance."""
+        curvature, factor = self.evidence.curvature, self.factor
+        return bool(factor and isinstance(curvature, Full) and curvature.well_conditioned(factor))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -116,12 +116,15 @@ class _Sites:
         self.data, self.objective = replace(data, source=numbered), objective
         self.laplace, self.floor = laplace, floor
         self.sites = np.zeros((2, data.n_rows))
+        self.single = data.n_rows > 10_000 and laplace.well_conditioned
+        self.widest = np.inf  # the largest variance of a row's predictor in the last sweep
 
     def settle(self, tolerance: float) -> Belief | None:
         assert self.laplace.factor
         penalty, mean, factor = self.objective.penalty, self.laplace.mean, self.laplace.factor
         damping, before, last_step = 1.0, np.inf, np.zeros_like(mean)
         volume = factor.log_determinant()
+        unit = self.objective.loss.likelihood.predictor_scale(0.5, 1.0)
         for sweep in range(MAX_SWEEPS):
             evidence = penalty.with_earlier(self.sweep(mean, factor, damping, first=sweep == 0))
             assert evidence.curvature
@@ -133,7 +136,10 @@ class _Sites:
             if not np.isfinite(moved):
                 return None
             volume, earlier = factor.log_determinant(), volume
-            if moved < tolerance and (sweep >= 2 or abs(volume - earlier) < tolerance):
+            change = abs(volume - earlier)
+            # A site answers to its own predictor, which moved that many of its own deviations.
+            felt = max(moved / 2, moved**2, change) * np.sqrt(self.widest) / unit
+            if (moved < tolerance and (sweep >= 2 or change < tolerance)) or felt < tolerance:
                 return Belief.at(mean, value - gain, evidence, penalty)
             # Sites that share a weight all push it at once, and can overshoot together.
             if np.vdot(gradient, last_step) > 0 and moved > 0.5 * before:
@@ -146,7 +152,8 @@ class _Sites:
         loss, form = self.objective.loss, type(self.laplace.evidence.curvature)
 
         def block(rows: Rows) -> tuple[Any, ...]:
-            a, variance = rows.predictor(point), np.maximum(factor.latent(rows.design), 1e-200)
+            a = rows.predictor(point)
+            variance = np.maximum(factor.latent(rows.design, single=self.single), 1e-200)
             if first:
                 _, slope, curvature = loss.likelihood.terms(a, rows.target)
                 slope, precision = slope / loss.dispersion, curvature().diagonal / loss.dispersion
@@ -165,7 +172,10 @@ class _Sites:
             return (
                 total(value, rows.weight),
                 rows.design.adjoint(rows.weighted(slope)),
-                form.gather(rows.design, RowCurvature(rows.weighted(precision))),
+                form.gather(rows.design, RowCurvature(rows.weighted(precision)), self.single),
+                [wider.max()],
             )
 
-        return Quadratic(point, *self.data.sweep(block, form.cells(self.data.profile, 1, 0)))
+        *sums, widest = self.data.sweep(block, form.cells(self.data.profile, 1, 0))
+        self.widest = max(widest)
+        return Quadratic(point, *sums)

@@ -1,5 +1,7 @@
 """Results go to standard output. Notices and mistakes go to standard error, as plain lines."""
 
+import atexit
+import gc
 import os
 import re
 import shlex
@@ -45,6 +47,9 @@ def run(app: Callable[..., Any]) -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files go too
+    # What imports make lives to the end, so searching it for garbage is time lost.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="oddsmith")
     except BrokenPipeError:

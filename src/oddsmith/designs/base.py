@@ -27,7 +27,7 @@ class Profile(NamedTuple):
         if not self.on_host:
             return max(1024, 2**27 // (self.width + 8 * outputs))
         entries = self.dense + self.sparse
-        cached = max(256, min(2**21 / entries, 2**16, 2**17 / outputs))
+        cached = max(256, min(2**20 / entries, 2**16, 2**17 / outputs))
         return int(max(cached, (16 * self.width + 4 * result_cells / outputs) / entries))
 
 

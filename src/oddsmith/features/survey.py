@@ -117,20 +117,13 @@ def survey_nothing(batch: Batch, formula: Formula) -> TableSurvey:
 
 
 def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:
-    """One sweep sums every column. Only one whose sum is not finite is looked at again."""
+    """Only a column whose sum is not finite is looked at again."""
     arrays = [evaluate(value, batch.features) for value in values]
-    design = Dense(Columns.of(arrays, len(batch))).compact()
-
-    def block(rows: Rows) -> Array:
-        return rows.design.adjoint(rows.weighted(np.ones((1, len(rows)))))[0]
-
-    mass, *totals = sum_blocks(
-        block, design.profile.block_rows(), Rows(design, weight=batch.weight)
-    )
+    mass = len(batch) if batch.weight is None else total(batch.weight)
     sums, gaps = Keyed(), {}
-    for value, array, summed in zip(values, arrays, totals, strict=True):
+    for value, array, summed in zip(values, arrays, _totals(arrays, batch), strict=True):
         sums[value] = (summed, mass)
-        if not np.isfinite(summed):
+        if not math.isfinite(summed):
             present = ~np.isnan(array)
             weight = None if batch.weight is None else batch.weight[present]
             sums[value] = total(array[present].astype(float), weight), total(present, batch.weight)
@@ -138,6 +131,22 @@ def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:
             if not np.isfinite(sums[value][0]):
                 raise InputError(f"Column {value.column!r} holds infinity.")
     return sums, gaps
+
+
+def _totals(arrays: list[Floats], batch: Batch) -> list[float]:
+    """Each column's weighted sum, read in the order in which the cells lie in memory."""
+    weight = batch.weight
+
+    def of_column(array: Floats) -> float:
+        return float(np.add.reduce(array, dtype=float) if weight is None else array @ weight)
+
+    def of_block(rows: Rows) -> Array:
+        return rows.design.adjoint(rows.weighted(np.ones((1, len(rows)))))[0, 1:]
+
+    if all(array.flags.c_contiguous for array in arrays):
+        return each(of_column, arrays, len(batch))
+    design = Dense(Columns.of(arrays, len(batch))).compact()
+    return list(sum_blocks(of_block, design.profile.block_rows(), Rows(design, weight=weight)))
 
 
 def _numbers(column: Column, rows: Selection, gaps: int) -> ColumnSurvey:

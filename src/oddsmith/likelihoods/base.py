@@ -83,6 +83,11 @@ class Likelihood(ABC):
         return False
 
     @property
+    def quadratic(self) -> bool:
+        """Whether the loss is its own expansion, so that Newton and Laplace are exact."""
+        return False
+
+    @property
     def dispersed(self) -> bool:
         """Whether the family has a dispersion of its own."""
         return False

@@ -126,6 +126,10 @@ class Gaussian(Family):
     def unbounded(self) -> bool:
         return self.link.name != "inverse"
 
+    @property
+    def quadratic(self) -> bool:
+        return self.canonical
+
     def parameter(self, a: Array) -> Jet:
         return self.link.mean(a)
 

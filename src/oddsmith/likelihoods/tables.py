@@ -1,5 +1,6 @@
 """A costly function of many values, found from a table where that is shorter."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -17,12 +18,16 @@ def on_counts(function: Elementwise, values: Floats) -> Floats:
 
 
 def on_grid(function: Elementwise, values: Floats, step: float) -> Floats:
-    """For a smooth function. The spline errs by step⁴ / 77 times its fourth derivative."""
+    """For a smooth function. The cubic through the four nearest points errs by step⁴ / 42 times
+    its fourth derivative."""
     if not len(values):
         return values
     if not (count := np.ptp(values) / step + 4) < len(values) / 4:
         return function(values)
-    from scipy.interpolate import CubicSpline
-
-    grid = values.min() + step * (np.arange(int(count)) - 1)
-    return np.asarray(CubicSpline(grid, function(grid))(values))
+    least = values.min()
+    table = function(least + step * (np.arange(int(count) + 1) - 1))
+    place = (values - least) / step
+    cell = place.astype(np.intp)
+    t = place - cell
+    first, second, third = ((np.diff(table, k) / math.factorial(k))[cell] for k in (1, 2, 3))
+    return np.asarray(table[cell] + (t + 1) * (first + t * (second + (t - 1) * third)))

@@ -104,7 +104,9 @@ class Logit(Threshold):
 
     def _by_nodes(self, mean: Array, variance: Array) -> Jet:
         """Gauss-Hermite quadrature, with exp(mean) taken out of the sum so that tails hold."""
-        xp, (nodes, weights) = namespace(mean), _as_first_axis(hermite(12), mean)
+        xp = namespace(mean)
+        count = 12 if xp.any(variance > 0.02) else 4
+        nodes, weights = _as_first_axis(hermite(count), mean)
         below = xp.minimum(mean, 0.0)
         rest = xp.exp(nodes * xp.sqrt(variance) + (below - mean))
         parts = 1 / (xp.exp(below) + rest)

@@ -8,7 +8,6 @@ from oddsmith.bayes.ep import can_propagate, propagate
 from oddsmith.bayes.skew import needs_stretch, recentred, skewness
 from oddsmith.errors import InputError
 from oddsmith.likelihoods import LabelNoise
-from oddsmith.likelihoods.families import Gaussian as GaussianFamily
 from oddsmith.models.problem import Problem
 from oddsmith.objectives import Gather, Objective, Quadratic
 from oddsmith.objectives.curvature import Diagonal, IndefiniteError, Kronecker
@@ -81,7 +80,7 @@ def _refined(
         raise InputError(
             "Expectation propagation did not settle on these data. Use posterior='auto'."
         )
-    if isinstance(likelihood, GaussianFamily) and likelihood.canonical:
+    if likelihood.quadratic:
         return laplace, kind
     if possible and plan.pass_cost + plan.hessian_cost < REFINEMENT_BUDGET:
         skewed = skewness(objective.loss, laplace) > SKEW_LIMIT

@@ -161,6 +161,7 @@ def plan_for(
         outputs=likelihood.outputs,
         form=form,
         concave=likelihood.concave,
+        quadratic=likelihood.quadratic,
         solver=options.solver,
         max_steps=options.max_iter,
         point_only=options.posterior in ("mode", "diagonal"),

@@ -121,11 +121,8 @@ class Regression:
     @functools.cached_property
     def _single(self) -> bool:
         """With this many rows a weight, float32's error in a variance is lost in the mean."""
-        factor, evidence = self.factor, self.belief.evidence
-        if not (factor and isinstance(evidence.curvature, Full)):
-            return False
-        plentiful = self.facts.observations >= 100 * evidence.point.size
-        return plentiful and evidence.curvature.well_conditioned(factor)
+        plentiful = self.facts.observations >= 100 * self.belief.mean.size
+        return plentiful and self.belief.well_conditioned
 
     def predictor(self, rows: Rows) -> Array:
         a = require_finite_scores(rows.design.apply(self.weights), rows, self.schema.layout)

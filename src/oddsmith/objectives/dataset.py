@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.arrays import Floats, namespace, to_host, total
 from oddsmith.designs import Rows
 from oddsmith.designs.base import Profile
-from oddsmith.likelihoods import RowCurvature
+from oddsmith.likelihoods import Likelihood, RowCurvature
 from oddsmith.objectives.curvature import Diagonal
 from oddsmith.sources.source import Memory, Source, spread, sum_blocks, sweep
 
@@ -77,6 +77,11 @@ class Dataset:
     def moments(self) -> Moments:
         moments: Moments = self.source.sum(Moments.of)
         return moments
+
+    @functools.cached_property
+    def expansions(self) -> dict[Likelihood, Any]:
+        """Those of quadratic losses, which stand in for the rows once they are known."""
+        return {}
 
     @functools.cached_property
     def rough_moments(self) -> Moments:

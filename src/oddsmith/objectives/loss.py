@@ -1,7 +1,7 @@
 """The summed loss of a dataset, expanded to second order in one read of the rows."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.arrays import Floats, Integers, beside, namespace, to_host, total
 from oddsmith.designs import Design, Rows
 from oddsmith.likelihoods import Likelihood, RowCurvature
-from oddsmith.objectives.curvature import Curvature, Kronecker
+from oddsmith.objectives.curvature import Curvature, Full, Kronecker
 from oddsmith.objectives.curvature.base import scattered
 from oddsmith.objectives.dataset import Dataset
 from oddsmith.sources.source import add
@@ -60,6 +60,11 @@ class Gather:
     variance: Floats | None = None  # each column's, roughly: a sketch looks for unusual rows
     along_weights: bool = False  # see `Kronecker.exact_along`
 
+    @property
+    def whole(self) -> bool:
+        """Whether it is the matrix of all rows, in full precision."""
+        return self.form is Full and self.fraction == 1 and not self.single
+
     def __call__(self, design: Design, rows: RowCurvature, point: Floats) -> Curvature | None:
         if self.fraction < 1:
             picked, weight = self._sketch(design, rows)
@@ -104,6 +109,27 @@ class Loss:
 
     def expand(self, point: Floats, gather: Gather | None = None) -> tuple[Quadratic, float]:
         """The expansion around `point`, and Pearson's statistic there if it is tracked."""
+        if expansion := self._recalled(point, gather):
+            pearson = 2 * expansion.value
+        else:
+            expansion, pearson = self._read(point, gather)
+            if self.likelihood.quadratic and gather and gather.whole:
+                self.data.expansions[self.likelihood] = replace(expansion)
+        return expansion if self.dispersion == 1 else expansion * (1 / self.dispersion), pearson
+
+    def _recalled(self, point: Floats, gather: Gather | None) -> Quadratic | None:
+        """Least squares needs one read, unless the terms of the move cancel: in a nearly exact
+        fit, or among collinear columns. Then the residuals hold digits that the sums have lost."""
+        known = self.likelihood.quadratic and self.data.expansions.get(self.likelihood)
+        if not known or (gather and gather.form is not Full):
+            return None
+        moved = known.around(point)
+        size = np.vdot(known.curvature.matrix.diagonal(), (point - known.point) ** 2)
+        if not size < 1000 * moved.value:
+            return None
+        return moved if gather else replace(moved, curvature=None)
+
+    def _read(self, point: Floats, gather: Gather | None) -> tuple[Quadratic, float]:
         likelihood, track_pearson = self.likelihood, self.track_pearson
 
         def block(rows: Rows) -> tuple[Any, ...]:
@@ -125,5 +151,4 @@ class Loss:
         if gather:
             cells = gather.form.cells(data.profile, len(point), 0) / gather.fraction
         value, gradient, curvature, pearson = data.sweep(block, cells, len(point))
-        expansion = Quadratic(point, value, gradient, curvature)
-        return expansion if self.dispersion == 1 else expansion * (1 / self.dispersion), pearson
+        return Quadratic(point, value, gradient, curvature), pearson

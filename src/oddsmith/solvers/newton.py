@@ -29,7 +29,7 @@ class Newton(Method):
     def settled(
         self, objective: Objective, here: Evaluation, gain: float, tolerance: float
     ) -> bool:
-        at_rounding = self._last_gain < gain < 1e-7
+        at_rounding = self._last_gain <= gain < 1e-7
         # Convergence is quadratic, so the last two gains foretell what this step will leave.
         left = gain * (gain / self._last_gain) ** 2 if self._last_gain < math.inf else math.inf
         self._last_gain = gain or math.inf

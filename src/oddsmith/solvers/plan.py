@@ -51,6 +51,7 @@ class Plan:
     outputs: int
     form: type[Curvature]
     concave: bool = True
+    quadratic: bool = False
     solver: str = "auto"
     max_steps: int | None = None
     point_only: bool = False
@@ -133,12 +134,18 @@ class Plan:
             rungs[:0] = [rung(Diagonal)] * 2
         return rungs
 
+    @property
+    def _in_one_read(self) -> bool:
+        """Whether the normal equations cost less than iterating would."""
+        passes = 3 if self.point_only else 8
+        return self.quadratic and self.form is Full and self.cost(Full) < passes
+
     def _takes_newton(self, tolerance: float) -> bool:
         if self.solver != "auto":
             return self.solver == "newton"
         # In a tiny problem every step costs the same, whatever it gathers.
         cheap = self.cost(self.form) < (3 if tolerance < 1e-6 or self.pass_cost < 1e5 else 0.5)
-        return self.form.exact and cheap
+        return self._in_one_read or (self.form.exact and cheap)
 
     def method(self, objective: Objective, tolerance: float, after: Result | None) -> Method:
         if self.solver == "gradient":
@@ -182,6 +189,8 @@ class Plan:
     def rehearsed(self, objective: Objective, start: Floats) -> tuple["Plan", Floats]:
         """The plan and the start that a sample gives, where passes are cheap."""
         if self.solver != "auto" or objective.penalty.earlier or self.pass_cost < 1e6:
+            return self, start
+        if self._in_one_read:
             return self, start
         data, loss = objective.loss.data, objective.loss
         size = max(min(self.n_rows // 32, data.largest_sample), 8 * start.size, 2000)
