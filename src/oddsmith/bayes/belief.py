@@ -52,11 +52,12 @@ class Belief:
         curvature = self.evidence.curvature
         return self.sandwich or (curvature.factor(self.prior.precision) if curvature else None)
 
-    @property
-    def well_conditioned(self) -> bool:
-        """Whether float32 products will do, for its curvature and for a row's variance."""
+    def single_will_do(self, n_rows: float) -> bool:
+        """With a hundred rows a weight, float32's error in a row's variance is lost in its mean."""
         curvature, factor = self.evidence.curvature, self.factor
-        return bool(factor and isinstance(curvature, Full) and curvature.well_conditioned(factor))
+        if not (factor and isinstance(curvature, Full) and n_rows >= 100 * self.mean.size):
+            return False
+        return curvature.well_conditioned(factor)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

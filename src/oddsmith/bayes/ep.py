@@ -116,7 +116,7 @@ class _Sites:
         self.data, self.objective = replace(data, source=numbered), objective
         self.laplace, self.floor = laplace, floor
         self.sites = np.zeros((2, data.n_rows))
-        self.single = data.n_rows > 10_000 and laplace.well_conditioned
+        self.single = laplace.single_will_do(data.n_rows)
         self.widest = np.inf  # the largest variance of a row's predictor in the last sweep
 
     def settle(self, tolerance: float) -> Belief | None:
@@ -124,7 +124,6 @@ class _Sites:
         penalty, mean, factor = self.objective.penalty, self.laplace.mean, self.laplace.factor
         damping, before, last_step = 1.0, np.inf, np.zeros_like(mean)
         volume = factor.log_determinant()
-        unit = self.objective.loss.likelihood.predictor_scale(0.5, 1.0)
         for sweep in range(MAX_SWEEPS):
             evidence = penalty.with_earlier(self.sweep(mean, factor, damping, first=sweep == 0))
             assert evidence.curvature
@@ -137,15 +136,21 @@ class _Sites:
                 return None
             volume, earlier = factor.log_determinant(), volume
             change = abs(volume - earlier)
-            # A site answers to its own predictor, which moved that many of its own deviations.
-            felt = max(moved / 2, moved**2, change) * np.sqrt(self.widest) / unit
-            if (moved < tolerance and (sweep >= 2 or change < tolerance)) or felt < tolerance:
+            still = moved < tolerance and (sweep >= 2 or change < tolerance)
+            if still or self._foreseen(moved, change) < tolerance:
                 return Belief.at(mean, value - gain, evidence, penalty)
             # Sites that share a weight all push it at once, and can overshoot together.
             if np.vdot(gradient, last_step) > 0 and moved > 0.5 * before:
                 damping = max(0.1, 0.7 * damping)
             before, last_step = moved, step
         return None
+
+    def _foreseen(self, moved: float, change: float) -> float:
+        """About how far the next sweep would go, in standard deviations, after one that `moved`
+        the mean and made that `change` in ln det S."""
+        # A site answers only to its own predictor, and a narrow one has hardly moved.
+        spread = np.sqrt(self.widest) / self.objective.loss.likelihood.predictor_scale(0.5, 1.0)
+        return float(max(moved / 4, moved**2, change * spread) * spread)
 
     def sweep(self, point: Floats, factor: Covariance, damping: float, first: bool) -> Quadratic:
         assert self.laplace.evidence.curvature

@@ -94,6 +94,11 @@ class _Rounds:
     def thorough(self) -> bool:
         return self.tolerance < 1e-6
 
+    @property
+    def _exactness(self) -> float:
+        """A thorough round need be no more exact than the values that it is solved for."""
+        return max(self.tolerance, 1e-4 * min(self.change, 1) ** 2)
+
     def run(self, objective: Objective, start: Floats) -> Mode:
         plan = self.plan
         rough = max(self.tolerance, 1e-3 if self.thorough else start.size / 100 + plan.n_rows / 1e6)
@@ -108,11 +113,8 @@ class _Rounds:
             if not mode.result.converged:
                 break
             mode, start = self._revised(mode)
-            # A round need be no more exact than the values that it is solved for.
-            exactness = 1e-4 * min(self.change, 1) ** 2 if self.thorough else rough / 10
-            mode = self._solved(
-                mode, start, self.tolerance if finishing else max(self.tolerance, exactness)
-            )
+            exactness = self._exactness if self.thorough else max(self.tolerance, rough / 10)
+            mode = self._solved(mode, start, self.tolerance if finishing else exactness)
             if self.change < 1e-7 or (
                 not self.thorough and (self._foretold(mode, rough) or round_ > 30)
             ):
@@ -140,7 +142,8 @@ class _Rounds:
         plan, result, changes = self.plan, mode.result, [0.0]
         crude = isinstance(result.curvature, Diagonal) and plan.form is not Diagonal
         if crude or (self.thorough and not result.last.evidence.curvature):
-            mode = replace(mode, result=plan.finish(mode.objective, result, self.tolerance))
+            tolerance = self._exactness if self.thorough else self.tolerance
+            mode = replace(mode, result=plan.finish(mode.objective, result, tolerance))
         if self.dispersion:
             before, mode = mode.objective.loss.dispersion, with_dispersion(mode, self.dispersion)
             changes.append(abs(np.log(mode.objective.loss.dispersion / before)))

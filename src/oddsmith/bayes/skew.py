@@ -23,9 +23,11 @@ def skewness(loss: Loss, laplace: Belief) -> float:
     """
     factor, likelihood = laplace.factor, loss.likelihood
     assert factor
+    single = laplace.single_will_do(loss.data.n_rows)
 
     def block(rows: Rows) -> Floats:
-        a, variance = rows.predictor(laplace.mean), np.maximum(factor.latent(rows.design), 0)
+        a = rows.predictor(laplace.mean)
+        variance = np.maximum(factor.latent(rows.design, single=single), 0)
         step = 0.01 * np.sqrt(variance)
         up, down = (
             likelihood.terms(a + s, rows.target).curvature().diagonal for s in (step, -step)

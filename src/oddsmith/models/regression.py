@@ -120,9 +120,7 @@ class Regression:
 
     @functools.cached_property
     def _single(self) -> bool:
-        """With this many rows a weight, float32's error in a variance is lost in the mean."""
-        plentiful = self.facts.observations >= 100 * self.belief.mean.size
-        return plentiful and self.belief.well_conditioned
+        return self.belief.single_will_do(self.facts.observations)
 
     def predictor(self, rows: Rows) -> Array:
         a = require_finite_scores(rows.design.apply(self.weights), rows, self.schema.layout)

@@ -125,9 +125,8 @@ class Plan:
             rungs += [rung(Kronecker, fraction(Kronecker, width))] * 2
         if self.form is Full:
             first = fraction(Full, width * self.outputs)
-            rungs += [rung(Full, share) for share in (first, first, 3 * first) if share < 0.5] + [
-                rung(Full)
-            ]
+            rungs += [rung(Full, share) for share in (first, first, 3 * first) if share < 0.5]
+            rungs += [rung(Full)] * (2 if first == 1 else 1)  # the null model's is soon stale
         if self.form.exact:
             rungs.append(rung(self.form, single=False))
         if not rungs or rungs[0].cost > 15:
@@ -140,17 +139,18 @@ class Plan:
         passes = 3 if self.point_only else 8
         return self.quadratic and self.form is Full and self.cost(Full) < passes
 
-    def _takes_newton(self, tolerance: float) -> bool:
+    @property
+    def _takes_newton(self) -> bool:
         if self.solver != "auto":
             return self.solver == "newton"
         # In a tiny problem every step costs the same, whatever it gathers.
-        cheap = self.cost(self.form) < (3 if tolerance < 1e-6 or self.pass_cost < 1e5 else 0.5)
+        cheap = self.cost(self.form) < (3 if self.pass_cost < 1e5 else 0.5)
         return self._in_one_read or (self.form.exact and cheap)
 
     def method(self, objective: Objective, tolerance: float, after: Result | None) -> Method:
         if self.solver == "gradient":
             return GradientDescent(Gather(self.form, not self.concave), tolerance)
-        if self._takes_newton(tolerance):
+        if self._takes_newton:
             return Newton(Gather(self.form), self.point_only)
         ladder = self.ladder()
         if objective.penalty.earlier:  # its curvature can be added only to one of its own form
@@ -166,7 +166,7 @@ class Plan:
 
     def finish(self, objective: Objective, result: Result, tolerance: float) -> Result:
         """End with the curvature at the optimum, and the last Newton step that it gives."""
-        if self._takes_newton(tolerance) and result.last.evidence.curvature:
+        if self._takes_newton and result.last.evidence.curvature:
             return result
         gather = Gather(
             self.form, single=tolerance >= LOOSE and self._single_will_do(objective, result)
