@@ -109,6 +109,26 @@ def test_times_are_elapsed_days_whatever_their_type():
         assert_allclose(od.LogisticRegression(None).fit(table, Y).coef_, expected)
 
 
+def test_a_date_is_the_same_level_from_every_source(tmp_path):
+    moments = ["2024-01-01 00:00:00", "2024-02-01 00:00:00", "2024-02-01 09:30:00"]
+    table = pd.DataFrame({"t": pd.to_datetime(np.resize(moments, len(Y))), "y": Y})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    table.to_parquet(tmp_path / "t.parquet")
+    sources = [table, pl.from_pandas(table), tmp_path / "t.csv", tmp_path / "t.parquet"]
+    shares = table.groupby("t")["y"].transform("mean")
+    for source in sources:
+        model = od.LogisticRegression(None, formula="y ~ C(t)").fit(source)
+        assert model.coef_names_ == ["t[2024-02-01]", "t[2024-02-01 09:30:00]"]
+        for other in sources:
+            assert_allclose(model.predict_proba(other)[:, 1], shares)
+
+
+def test_dates_as_classes_keep_their_names():
+    stamps = pd.to_datetime(pd.Series(np.where(Y, "2024-03-01 12:00", "2024-01-01 00:00")))
+    model = od.LogisticRegression().fit(X, stamps)
+    assert model.classes_.tolist() == ["2024-01-01", "2024-03-01 12:00:00"]
+
+
 def test_an_ordered_factor_keeps_its_first_level_as_reference():
     order = ["g3", "g1", "g0", "g2", "g4"]
     for table in (

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
+from oddsmith.features.column import ISO_DATE, MIDNIGHT, days_of
 from oddsmith.features.terms import MISSING, Factor
 from oddsmith.sources.raw import Kind
 
@@ -127,8 +128,7 @@ class Levels:
         if kind == "text":
             codes = {text: factor.code(text) for level in present for text in _spellings(level)}
         else:
-            truths = {"False": 0, "True": 1}
-            codes = {float(truths.get(level, level)): factor.code(level) for level in present}
+            codes = {_number(level): factor.code(level) for level in present}
             if len(codes) < len(present):
                 raise InputError(
                     f"Some levels of {factor.column!r} are too long for a double to tell apart. "
@@ -137,8 +137,16 @@ class Levels:
         return cls(factor.column, kind, codes, factor.code(MISSING), len(factor.levels))
 
 
+def _number(level: str) -> float:
+    if ISO_DATE.match(level):
+        return float(days_of(level))
+    return float({"False": 0, "True": 1}.get(level, level))
+
+
 def _spellings(level: str) -> list[str]:
     """A database may write a categorical's `True` as `true`, and its `1` as `1.0`."""
     if level in ("False", "True"):
         return [level, level.lower(), level.upper()]
+    if ISO_DATE.fullmatch(level):
+        return [level, level + MIDNIGHT]
     return [level, f"{level}.0"] if level.removeprefix("-").isdecimal() else [level]

@@ -15,9 +15,12 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith.arrays import Mask, Selection
+from oddsmith.arrays import Floats, Mask, Selection
 from oddsmith.errors import InputError, listed, notify
 from oddsmith.sources.raw import Kind
+
+MIDNIGHT = " 00:00:00"
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 _FLATTEN = "A feature is a number, a boolean, a time or text. Stack vectors into a matrix."
 _SECONDS_A_DAY = 86_400
@@ -25,10 +28,12 @@ _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def spell(value: object) -> str:
-    """A level's name. 1, 1.0 and "1" have the same one."""
+    """A level's name. 1, 1.0 and "1" have the same one, and so have a date and its midnight."""
     if isinstance(value, (float, np.floating)) and value.is_integer():
         return str(int(value))
     name = str(value)
+    if name.endswith(MIDNIGHT) and ISO_DATE.fullmatch(name.removesuffix(MIDNIGHT)):
+        return name.removesuffix(MIDNIGHT)
     return name[:-2] if name.endswith(".0") and re.fullmatch(r"-?(0|[1-9]\d*)\.0", name) else name
 
 
@@ -37,6 +42,17 @@ def respell(name: str) -> str:
     if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", name):
         return spell(float(name))
     return name.capitalize() if name.lower() in ("true", "false") else name
+
+
+def days_of(moments: Any) -> Floats:
+    """Since 1970, from anything that NumPy takes for dates."""
+    since = np.array(moments, "datetime64[us]") - np.datetime64(0, "us")
+    return np.asarray(since / np.timedelta64(1, "D"))
+
+
+def _dates(days: Floats) -> NDArray[Any]:
+    moments = np.rint(days * (_SECONDS_A_DAY * 1e6)).astype("datetime64[us]")
+    return np.array(list(map(spell, moments.tolist())), object)
 
 
 def mention_respellings(column: str, levels: Sequence[str]) -> None:
@@ -69,6 +85,7 @@ class Column:
     levels: NDArray[Any] | None = None
     ordered: bool = False
     exact: "Column | None" = None  # as codes, for whole numbers that a float would merge
+    dated: bool = False  # whether its times are on the calendar, and so no durations
 
     def __len__(self) -> int:
         return len(self.values)
@@ -94,9 +111,11 @@ class Column:
         if self.exact is not None:
             return self.exact
         levels, codes = _factorise(self.values)
-        return Column(
-            self.name, self.kind, codes, levels.astype(bool) if self.kind == "boolean" else levels
-        )
+        if self.dated:
+            levels = _dates(levels)
+        elif self.kind == "boolean":
+            levels = levels.astype(bool)
+        return Column(self.name, self.kind, codes, levels)
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -190,7 +209,8 @@ def _from_series(name: str, series: nw.Series[Any]) -> Column:
         ticks = array.view(pa.int64() if held.bit_width == 64 else pa.int32())
         unit = getattr(held, "unit", "ms")
         a_day = 1 if pa.types.is_date32(held) else _SECONDS_A_DAY * _TICKS_A_SECOND[unit]
-        return Column(name, "time", ticks.to_numpy(zero_copy_only=False) / a_day)
+        days = ticks.to_numpy(zero_copy_only=False) / a_day
+        return Column(name, "time", days, dated=dtype in (nw.Date, nw.Datetime))
     if dtype.is_numeric() or dtype == nw.Boolean or pa.types.is_null(held):
         values = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return Column(name, "boolean" if dtype == nw.Boolean else "number", values)
@@ -225,8 +245,7 @@ def _from_objects(name: str, values: list[Any]) -> Column:
         numbers = numbers if numbers.dtype.kind in "fiub" else np.array(values, float)
         return Column(name, "boolean" if booleans else "number", numbers)
     if all(isinstance(value, datetime.date) for value in present):
-        stamps = np.array([_universal(value) for value in values], "datetime64[us]")
-        return Column(name, "time", (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+        return Column(name, "time", days_of(list(map(_universal, values))), dated=True)
     first = {spell(value): value for value in reversed(present)}
     code = {spelling: index for index, spelling in enumerate(first)}
     codes = [-1 if value is None or value != value else code[spell(value)] for value in values]

@@ -115,7 +115,7 @@ def _fingerprint(values: NDArray[Any], weight: Floats | None) -> int:
 
 
 def _require_labels(column: Column) -> None:
-    if column.levels is None and column.values.dtype.kind == "f":
+    if column.levels is None and column.values.dtype.kind == "f" and not column.dated:
         # A glance at a long column saves sorting one that is plainly continuous.
         glance = column.values[: 1000 * (len(column) > 10_000)]
         values = glance if len(glance) and (glance % 1).any() else column.coded.levels
@@ -123,7 +123,8 @@ def _require_labels(column: Column) -> None:
         if odd := [value for value in values.tolist() if not float(value).is_integer()]:
             raise InputError(
                 f"Unknown label type: continuous. The target {column.name!r} holds {odd[0]:g}, but "
-                "a classifier needs labels. For measurements or proportions, use GLM."
+                "a classifier needs labels. For measurements or proportions, use GLM with no "
+                "`event`."
             )
     if len(column.names) > MAX_CLASSES:
         raise TooLargeError(f"The target {column.name!r} has more than {MAX_CLASSES:,} classes.")

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -16,7 +15,7 @@ from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.plots.subject import NotApplicableError, Subject
-from oddsmith.sources.raw import Kind, frame_of
+from oddsmith.sources.raw import Kind
 
 MOST_RANKED = 200
 BLOCK_CELLS = 2**22
@@ -66,9 +65,6 @@ class Typical:
     def __init__(self, subject: Subject, X: Any, y: Any = None) -> None:
         self.subject, self.batch, schema = subject, subject.read(X, y), subject.schema
         self.names = schema.columns
-        frame = frame_of(X)
-        types = {} if frame is None else frame.schema
-        self._dates = {str(name) for name in types if types[name] in (nw.Date, nw.Datetime)}
         self._features: dict[str, Feature] = {}
         if not isinstance(schema.encoder, TableEncoder):
             schema.encoder.design(self.batch)  # which refuses the wrong number of columns
@@ -94,7 +90,7 @@ class Typical:
             return Feature(name, "text", values, int(factor.shares.argmax()), factor.levels)
         kind, values = encoder.kinds[name], np.asarray(table[name].numbers(), float)
         levels = ("False", "True") if kind == "boolean" else ()
-        return Feature(name, kind, values, _median(values), levels, name in self._dates)
+        return Feature(name, kind, values, _median(values), levels, table[name].dated)
 
     @functools.cached_property
     def ranked(self) -> list[Feature]:

@@ -68,7 +68,7 @@ def _as_kind(stored: pa.DataType, kind: Kind | None) -> pa.DataType:
         "number": (pa.types.is_integer, pa.types.is_floating),
         "boolean": (pa.types.is_boolean,),
         "time": (pa.types.is_temporal,),
-        "text": (pa.types.is_large_string, pa.types.is_dictionary),
+        "text": (pa.types.is_large_string, pa.types.is_dictionary, pa.types.is_temporal),
     }
     if kind is None or any(test(stored) for test in is_already[kind]):
         return stored
