@@ -1,9 +1,11 @@
 """Large problems of awkward kinds end within the tolerance, as judged by plain NumPy."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
+from sklearn.linear_model import Ridge
 
 import oddsmith as od
 
@@ -57,6 +59,44 @@ def test_within_the_tolerance(kind, posterior):
     assert_allclose(model.log_likelihood_, -(np.logaddexp(0, a) - y * a).sum(), atol=0.005)
     if posterior == "laplace":
         assert_allclose(model.posterior_.std**2, np.linalg.inv(hessian).diagonal(), rtol=0.01)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-7])
+@pytest.mark.parametrize("apart", [1.0, 1e-4])
+def test_least_squares_keeps_the_digits_of_an_orthogonal_solver(noise, apart):
+    random = np.random.default_rng(0)
+    X, weight = random.standard_normal((60_000, 8)), random.integers(1, 4, 60_000)
+    y = X @ random.standard_normal(8) + 5 + noise * random.standard_normal(len(X))
+    X[:, 1] = X[:, 0] + apart * X[:, 1]
+    root = np.sqrt(weight)
+    scaled = np.column_stack([root, X * root[:, None]])
+    expected, (residual,), *_ = np.linalg.lstsq(scaled, y * root)
+    model = od.GLM(prior=None).fit(X, y, sample_weight=weight)
+    assert np.abs(model.posterior_.mean - expected).max() < 1e-9 * np.abs(expected).max()
+    assert_allclose(model.dispersion_, residual / (weight.sum() - 9), rtol=1e-6)
+
+
+def test_least_squares_reads_a_stream_once_for_the_fit():
+    X, y = problem("plain", width=5)
+    table = pl.DataFrame(X).with_columns(y=y + X[:, 0])
+    model = od.GLM(prior=od.Normal(), dispersion=1.0).fit(table.lazy(), "y")
+    assert_allclose(model.coef_, Ridge().fit(X, table["y"]).coef_, rtol=1e-9)
+    assert model.n_passes_ <= 4  # the survey, the sample, the normal equations and the deviance
+
+
+def test_ep_on_plentiful_rows_moves_to_the_first_order_mean():
+    """The mean lies −½ S Φᵀ(loss‴ · variance) from the mode, to within O(1 / rows)."""
+    X, y = problem("rare events", width=10)
+    mode, mean = (
+        od.LogisticRegression(od.Normal(), posterior=kind).fit(X, y).posterior_
+        for kind in ("laplace", "ep")
+    )
+    features = np.column_stack([np.ones(len(y)), X])
+    p = special.expit(features @ mode.mean)
+    variance = ((features @ mode.covariance) * features).sum(axis=1)
+    shift = -mode.covariance @ features.T @ (p * (1 - p) * (1 - 2 * p) * variance) / 2
+    assert np.abs(shift / mode.std).max() > 0.2
+    assert_allclose((mean.mean - mode.mean) / mode.std, shift / mode.std, atol=0.01)
 
 
 def test_large_softmax_is_within_the_tolerance():
