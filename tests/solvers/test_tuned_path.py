@@ -99,6 +99,17 @@ def test_ep_on_plentiful_rows_moves_to_the_first_order_mean():
     assert_allclose((mean.mean - mode.mean) / mode.std, shift / mode.std, atol=0.01)
 
 
+def test_an_outlier_that_the_sample_missed_costs_few_steps():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((60_000, 20))
+    y = random.poisson(np.exp(X[:, 0] / 2))
+    X[12_345, 0] = 300
+    model = od.GLM("poisson", prior=od.Normal(), posterior="mode").fit(X, y)
+    score = X.T @ (y - model.predict(X)) - model.coef_
+    assert score @ np.linalg.solve(X.T * model.predict(X) @ X, score) / 2 < 1e-3
+    assert model.n_iter_ < 40
+
+
 def test_large_softmax_is_within_the_tolerance():
     random = np.random.default_rng(0)
     X = random.standard_normal((40_000, 30)) + random.standard_normal((40_000, 1))

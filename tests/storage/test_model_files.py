@@ -1,6 +1,7 @@
 import contextlib
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -102,11 +103,20 @@ def rewritten(saved, manifest, compression=zipfile.ZIP_STORED):
 def test_files_that_are_refused(saved, tmp_path):
     manifest, whole = members(saved)["model.json"], saved.read_bytes()
     with pytest.raises(od.ModelFileError, match="newer oddsmith"):
-        od.load(rewritten(saved, manifest.replace(b'"version": 1', b'"version": 2')))
+        od.load(rewritten(saved, manifest.replace(b'"version": 2', b'"version": 3')))
     with pytest.raises(od.ModelFileError, match="compressed"):
         od.load(rewritten(saved, manifest + b" " * 10**7, zipfile.ZIP_DEFLATED))
     with pytest.raises(od.ModelFileError, match="damaged"):
         od.load(rewritten(saved, manifest.replace(b'"is": "Facts"', b'"is": "os.system"')))
+    for field, value in {
+        "kind": '"x"',
+        "event": "2",
+        "column": '"?"',
+        "observations": "-1",
+    }.items():
+        edited = re.sub(f'"{field}": [^,{{}}]+', f'"{field}": {value}', manifest.decode())
+        with pytest.raises(od.ModelFileError, match="damaged"):
+            od.load(rewritten(saved, edited))
     middle = len(whole) // 2
     for content in (
         b"",

@@ -1,6 +1,7 @@
 """Tests of whole terms, and profile intervals. Those that refit take the training rows again."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,8 @@ from scipy import optimize, sparse, special
 from oddsmith.analysis.contrasts import require_ratio
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats
+from oddsmith.bayes.dispersion import Mode
+from oddsmith.bayes.edge import mode_within_limits
 from oddsmith.errors import InputError, suggestion
 from oddsmith.features.intake import Intake
 from oddsmith.inference.firth import Jeffreys
@@ -21,7 +24,7 @@ from oddsmith.models.problem import flat_penalty, null_point, plan_for, weighted
 from oddsmith.models.regression import Regression
 from oddsmith.objectives import Loss, Objective, Penalty
 from oddsmith.objectives.curvature import Full
-from oddsmith.solvers import Result, StartError
+from oddsmith.solvers import Plan, Result, StartError
 
 
 def training_loss(model: Regression, intake: Intake, centre: Floats | None = None) -> Loss:
@@ -63,16 +66,41 @@ def _refitter(model: Regression, loss: Loss) -> Callable[[Penalty, Floats], Resu
         raise InputError(
             "With robust errors the likelihood is not trusted, so use the Wald results."
         )
+    if model.facts.on_edge:
+        raise InputError(
+            "The fit lies on the edge of the link's range, where likelihood ratios are not "
+            "chi-squared. Use a link that has no edge, or the bootstrap."
+        )
     plan = plan_for(loss.data, model.likelihood, Options(), Full)
 
+    def search(plan: Plan, objective: Objective, start: Floats) -> Mode:
+        return Mode(objective, plan.minimise(objective, start, 1e-10))
+
     def refit(penalty: Penalty, start: Floats) -> Result:
-        if model.prior is None:
-            return plan.minimise(Objective(loss, penalty), penalty.admit(start), 1e-10)
-        return Jeffreys(loss, penalty, model.belief.prior.precision).minimise(
-            penalty.admit(start), 1e-10
-        )
+        if model.prior is not None:
+            firth = Jeffreys(loss, penalty, model.belief.prior.precision)
+            return firth.minimise(penalty.admit(start), 1e-10)
+        objective = Objective(loss, penalty)
+        mode = mode_within_limits(search, plan, objective, _inside(objective, start))
+        if mode.on_edge:  # its value has the barrier in it
+            return replace(mode.result, value=objective.evaluate(mode.result.point).value)
+        return mode.result
 
     return refit
+
+
+def _inside(objective: Objective, start: Floats) -> Floats:
+    """A start near this one at which every mean is valid, if smaller slopes or another intercept
+    give one. Moving a single weight may leave the link's range where moving several would not."""
+    admit, unit = objective.penalty.admit, abs(start[0, 0]) or 1.0
+    if objective.loss.likelihood.unbounded:
+        return admit(start)
+    shifts = [0, *(sign * unit * 4.0**k for k in range(-3, 3) for sign in (1, -1))]
+    for share, shift in itertools.product((1, 0.5, 0), shifts):
+        point = admit(np.append(start[:, :1] + shift, share * start[:, 1:], axis=1))
+        if np.isfinite(objective.evaluate(point).value):
+            return point
+    raise StartError
 
 
 def term_tests(posterior: Posterior, intake: Intake | None) -> Table:

@@ -143,6 +143,8 @@ def _head(model: Regression) -> dict[str, Any]:
         head["Posterior"] = POSTERIORS[model.kind] + moved
     if facts.stopped:
         head["NOT CONVERGED"] = facts.stopped
+    if facts.on_edge:
+        head["ON THE EDGE"] = "of the link's range, so the intervals are too narrow"
     if isinstance(likelihood, LabelNoise):
         head["Label noise"] = _noise(likelihood, facts, model.schema.target)
     if isinstance(likelihood, NegativeBinomial):

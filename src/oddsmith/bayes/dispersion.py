@@ -27,6 +27,7 @@ class Mode:
     result: Result
     nuisance: Nuisance | None = None
     pearson: float = 0.0
+    on_edge: bool = False  # of the link's range
 
 
 def effective_parameters(factor: Covariance, precision: Floats, outputs: int) -> float:

@@ -30,6 +30,12 @@ class Schema:
     inputs: tuple[str, ...] | None = None  # every column that was offered as a feature
     findings: Findings = field(default_factory=Findings)
 
+    def __post_init__(self) -> None:
+        """Only a damaged file can fail this."""
+        used = {column for term in getattr(self.encoder, "terms", ()) for column in term.columns}
+        if not used <= self.kinds.keys() & set(self.reader.columns or ()):
+            raise InputError("The terms use columns that are not read.")
+
     @property
     def layout(self) -> Layout:
         return self.encoder.layout

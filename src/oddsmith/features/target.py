@@ -138,6 +138,10 @@ class Target:
     classes: NDArray[Any] | None = None
     event: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.event is not None and self.event not in range(len(self.names)):
+            raise InputError("The event is not one of the classes.")
+
     @classmethod
     def of_labels(cls, name: str, labels: Any, event: Any) -> "Target":
         labels = list(labels)

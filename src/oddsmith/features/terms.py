@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.errors import InputError
 from oddsmith.features.bases import Basis
 from oddsmith.features.batch import Table, evaluate
 from oddsmith.features.column import respell
@@ -81,6 +82,10 @@ class Numeric:
     inputs: tuple[Value, ...]
     means: tuple[float, ...]
     basis: Basis | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.inputs) == len(self.means):
+            raise InputError(f"The term {self.name!r} needs a mean for each of its inputs.")
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from oddsmith.arrays import Floats
 from oddsmith.bayes.belief import Belief, log_prior_mass
 from oddsmith.bayes.dispersion import Mode, effective_parameters
+from oddsmith.bayes.edge import mode_within_limits
 from oddsmith.bayes.mode import find_mode
 from oddsmith.bayes.normal import Normal
 from oddsmith.errors import InputError, notify
@@ -45,11 +47,17 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
             f"has no evidence. {_advice(problem)}",
             ConvergenceWarning,
         )
+    elif mode.on_edge:
+        notify(
+            "The best fit lies on the edge of the link's range: some rows have a mean of 0, or a "
+            "probability of 1. Intervals hold those rows there, so they are too narrow, and there "
+            "is no evidence. A log link for amounts, or a logit for events, has no edge."
+        )
     loss, penalty, prior = mode.objective.loss, mode.objective.penalty, problem.options.prior
     if describe:
         value = _loss_at(belief, kind, mode)
         facts = measure(problem, loss, value, facts, point_only=kind == "mode")
-        has_evidence = factor and problem.options.bayesian and not facts.stopped
+        has_evidence = factor and problem.options.bayesian and not (facts.stopped or mode.on_edge)
         if has_evidence and facts.log_likelihood is not None:
             constant, (mass, flat) = facts.log_likelihood + value, log_prior_mass(penalty)
             log_evidence = constant + belief.log_mass() - mass - loss.likelihood.nuisance_penalty()
@@ -99,6 +107,7 @@ def _facts(problem: Problem, mode: Mode, belief: Belief) -> Facts:
         weights=problem.options.weights,
         n_groups=len(problem.intake.groups or ()),
         aliased=problem.aliased,
+        on_edge=mode.on_edge,
     )
 
 
@@ -145,20 +154,24 @@ def _mode(problem: Problem) -> Mode:
         plan = replace(plan, watch=SeparationWatch(objective.loss, problem.layout, free, names))
     plan, rehearsed = plan.rehearsed(objective, problem.start)
 
-    def search(start: Floats) -> Mode:
+    def search(plan: Plan, start: Floats) -> Mode:
         if options.prior is not None and not options.bayesian:
             return _firth(problem, plan, start, tolerance)
-        return find_mode(plan, objective, start, tolerance, problem.learnt, problem.dispersion)
+        find = partial(
+            find_mode, tolerance=tolerance, prior=problem.learnt, dispersion=problem.dispersion
+        )
+        return mode_within_limits(find, plan, objective, start)
 
-    def starts() -> Iterator[Floats]:
-        yield rehearsed
+    def attempts() -> Iterator[tuple[Plan, Floats]]:
+        yield plan, rehearsed
         require_finite(problem.data, problem.layout)
-        yield problem.start
-        yield problem.feasible_start()
+        patient = replace(plan, ceiling=np.inf)
+        yield patient, problem.start
+        yield patient, problem.feasible_start()
 
-    for start in starts():
+    for attempt in attempts():
         with contextlib.suppress(StartError):
-            mode = search(start)
+            mode = search(*attempt)
             break
     else:
         raise InputError(

@@ -194,6 +194,7 @@ def update(
         parameters=fitted.facts.parameters,
         pearson=fitted.facts.pearson,
         aliased=model.facts.aliased,
+        on_edge=fitted.facts.on_edge,
     )
     kind = "mode" if options.posterior == "mode" else fitted.kind
     fitted = replace(fitted, facts=facts, prior=model.prior, kind=kind)

@@ -17,6 +17,8 @@ from oddsmith.models.data import require_finite_scores
 from oddsmith.objectives.curvature import Covariance, Full
 from oddsmith.objectives.curvature.base import leaders
 
+KINDS = ("laplace", "ep", "diagonal", "kronecker", "estimate", "mode")
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -41,6 +43,7 @@ class Facts:
     weights: str = "frequency"
     n_groups: int = 0
     aliased: tuple[int, ...] = ()
+    on_edge: bool = False  # of the link's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +58,7 @@ class Shared:
 class Regression:
     """The belief is about weights on columns less `centre`.
 
-    `kind` is "laplace", "ep", "diagonal" or "kronecker" for a posterior that
-    predictions are averaged over, and "estimate" or "mode" for plug-in predictions.
+    Predictions are averaged over it, unless `kind` is "estimate" or "mode".
     """
 
     schema: Schema
@@ -70,6 +72,8 @@ class Regression:
     shared: Shared | None = None
 
     def __post_init__(self) -> None:
+        if self.kind not in KINDS or not self.facts.observations >= 0:
+            raise InputError("The kind of posterior or the count of rows is impossible.")
         shape, belief = (self.likelihood.outputs, 1 + self.schema.encoder.width), self.belief
         shapes = [belief.mean.shape, belief.prior.mean.shape, belief.evidence.gradient.shape]
         shapes += [(shape[0], *vector.shape) for vector in (self.centre, belief.prior.precision)]

@@ -123,7 +123,7 @@ class Loss:
         known = self.likelihood.quadratic and self.data.expansions.get(self.likelihood)
         if not known or (gather and gather.form is not Full):
             return None
-        moved = known.around(point)
+        moved: Quadratic = known.around(point)
         size = np.vdot(known.curvature.matrix.diagonal(), (point - known.point) ** 2)
         if not size < 1000 * moved.value:
             return None

@@ -23,7 +23,7 @@ class Status(enum.Enum):
 
 
 class StartError(ArithmeticError):
-    """The objective is not finite where the search was to start."""
+    """The objective is not finite, or is past a ceiling, where the search was to start."""
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,11 @@ def minimise(
     tolerance: float,
     max_steps: int,
     watch: Watch | None = None,
+    ceiling: float = math.inf,
 ) -> Result:
     """The gain is half the squared Newton decrement, so stopping does not depend on units."""
     here = objective.evaluate(start, method.gather)
-    if not _is_finite(here):
+    if not _is_finite(here) or here.value > ceiling:
         raise StartError
     history, curvature, step = [here.value], method.curvature, np.zeros_like(start)
 

@@ -52,11 +52,13 @@ class Plan:
     form: type[Curvature]
     concave: bool = True
     quadratic: bool = False
+    near_edge: bool = False  # of the link's range, where curvature changes at every step
     solver: str = "auto"
     max_steps: int | None = None
     point_only: bool = False
     watch: Watch | None = None
     look: Look | None = None
+    ceiling: float = np.inf  # on the loss at a start, at a dispersion of one
 
     @functools.cached_property
     def pass_cost(self) -> float:
@@ -145,7 +147,7 @@ class Plan:
             return self.solver == "newton"
         # In a tiny problem every step costs the same, whatever it gathers.
         cheap = self.cost(self.form) < (3 if self.pass_cost < 1e5 else 0.5)
-        return self._in_one_read or (self.form.exact and cheap)
+        return self._in_one_read or (self.form.exact and (cheap or self.near_edge))
 
     def method(self, objective: Objective, tolerance: float, after: Result | None) -> Method:
         if self.solver == "gradient":
@@ -162,7 +164,8 @@ class Plan:
     ) -> Result:
         method = self.method(objective, tolerance, after)
         steps = self.max_steps or method.max_steps
-        return minimise(objective, start, method, tolerance, steps, self.watch)
+        ceiling = np.inf if after else self.ceiling / objective.loss.dispersion
+        return minimise(objective, start, method, tolerance, steps, self.watch, ceiling)
 
     def finish(self, objective: Objective, result: Result, tolerance: float) -> Result:
         """End with the curvature at the optimum, and the last Newton step that it gives."""
@@ -197,8 +200,9 @@ class Plan:
         if 10 * size <= self.n_rows:
             plan = replace(self, watch=None, slowness=1, max_steps=15)
             rehearsal = _Rehearsal(plan, loss.likelihood, loss.dispersion, objective.penalty, start)
-            start, look = data.on_sample(size, rehearsal)
-            return replace(self, look=look), start
+            start, look, null = data.on_sample(size, rehearsal)
+            # A sample's fit can give an outlier a mean of exp(60), and a step undoes just exp(1).
+            return replace(self, look=look, ceiling=100 * (null + 1) * data.total_weight), start
         return self if self.profile.sparse else replace(
             self, look=data.on_sample(1000, Look.at)
         ), start
@@ -214,7 +218,8 @@ class _Rehearsal:
     penalty: Penalty
     start: Floats
 
-    def __call__(self, sample: Dataset) -> tuple[Floats, Look | None]:
+    def __call__(self, sample: Dataset) -> tuple[Floats, Look | None, float]:
+        """The fit, the look, and the size of a row's loss before it."""
         variance, look = sample.moments.variance, Look.at(sample)
         # A prior worth a few rows gives the sample an optimum even if it is separated.
         row = sample.total_weight / sample.n_rows
@@ -229,6 +234,7 @@ class _Rehearsal:
         )
         plan = replace(self.plan, n_rows=sample.n_rows, look=look)
         try:
-            return plan.minimise(objective, self.start, row * self.start.size / 20).point, look
+            result = plan.minimise(objective, self.start, row * self.start.size / 20)
         except StartError:
-            return self.start, look
+            return self.start, look, np.inf
+        return result.point, look, abs(result.history[0]) * self.dispersion / sample.total_weight

@@ -3,7 +3,8 @@
 import json
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -14,7 +15,10 @@ from oddsmith.storage.records import decode, encode
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ADDED_FIELDS = {2: {"Facts": {"on_edge": False}}}
+"""What each version added to the records, with the value that older files stand for."""
+
 LARGEST_MANIFEST = 2**28
 
 
@@ -74,4 +78,13 @@ def _content(archive: zipfile.ZipFile, budget: int, name: str) -> Any:
             f"{name} has format version {manifest['version']}, from a newer oddsmith. This one "
             f"reads up to version {FORMAT_VERSION}, so upgrade it."
         )
+    for version in range(manifest["version"] + 1, FORMAT_VERSION + 1):
+        text = json.dumps(manifest)
+        manifest = json.loads(text, object_hook=partial(_with_fields, ADDED_FIELDS[version]))
     return decode(manifest["content"], fetch)
+
+
+def _with_fields(added: Mapping[str, Any], node: dict[str, Any]) -> dict[str, Any]:
+    if node.get("is") in added:
+        node["fields"] |= added[node["is"]]
+    return node
