@@ -5,7 +5,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
+from sklearn.linear_model import LogisticRegression as Peer
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 
 import oddsmith as od
 
@@ -108,6 +110,17 @@ def test_an_outlier_that_the_sample_missed_costs_few_steps():
     score = X.T @ (y - model.predict(X)) - model.coef_
     assert score @ np.linalg.solve(X.T * model.predict(X) @ X, score) / 2 < 1e-3
     assert model.n_iter_ < 40
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_float32_hides_no_gap_between_nearly_equal_columns(seed):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((40_000, 40))
+    y = X[:, 0] + random.logistic(size=len(X)) > 0
+    best = -len(y) * log_loss(y, Peer(C=np.inf, tol=1e-10).fit(X, y).predict_proba(X))
+    X[:, 1] = X[:, 0] + 2e-5 * X[:, 1]  # the same span
+    model = od.LogisticRegression(None, posterior="mode").fit(X, y)
+    assert best + len(y) * log_loss(y, model.predict_proba(X)) < 1e-3
 
 
 def test_large_softmax_is_within_the_tolerance():

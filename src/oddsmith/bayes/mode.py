@@ -114,9 +114,7 @@ class _Rounds:
                 break
             mode, start = self._revised(mode)
             exactness = self._exactness if self.thorough else max(self.tolerance, rough / 10)
-            if finishing:  # a new shape outdates the curvature, and only a few steps show how far
-                exactness = self.tolerance / (100 if mode.nuisance and plan.point_only else 1)
-            mode = self._solved(mode, start, exactness)
+            mode = self._solved(mode, start, self.tolerance if finishing else exactness)
             if self.change < 1e-7 or (
                 not self.thorough and (self._foretold(mode, rough) or round_ > 30)
             ):

@@ -44,6 +44,11 @@ class Result:
         return self.status is Status.CONVERGED
 
     @property
+    def gain(self) -> float:
+        """That of the last step."""
+        return self.history[-2:][0] - self.history[-1]
+
+    @property
     def evidence(self) -> Quadratic:
         known = self.last.evidence
         return Quadratic(known.point, known.value, known.gradient, self.curvature)

@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.objectives import Evaluation, Gather, Objective
 from oddsmith.objectives.curvature import Covariance, Diagonal, Kronecker, LowRank
+from oddsmith.objectives.curvature.full import Cholesky
 from oddsmith.solvers.descent import Method, Result
 
 
@@ -58,6 +59,7 @@ class _Spell:
     value: float
     crude: bool
     erratic: bool  # its gains may drop tenfold for a step, with the gap hardly less
+    blurred: bool  # float32's rounding may pass for curvature between collinear columns
     gains: list[float] = field(default_factory=list)
 
     def rate(self, otherwise: float) -> float:
@@ -92,9 +94,10 @@ class QuasiNewton(Method):
     def __init__(self, ladder: Sequence[Rung], after: Result | None = None) -> None:
         """`after` is the result for a similar objective, whose curvature serves again."""
         self._ladder, self._rung = ladder, 0
-        self.gather = ladder[0].gather
+        self.gather, self._last_gain = ladder[0].gather, math.inf
         if after and after.curvature:
             self.gather, self.curvature, self.rate = None, after.curvature, after.rate
+            self._last_gain = after.gain or math.inf
             forms = [rung.gather.form for rung in ladder]
             self._rung = forms.index(type(after.curvature)) if type(after.curvature) in forms else 0
         self._memory = _Memory()
@@ -102,6 +105,7 @@ class QuasiNewton(Method):
 
     def direction(self, objective: Objective, here: Evaluation) -> Floats:
         self._memory.note(here)
+        single = bool(self.gather and self.gather.single)
         known, self.curvature, self.gather = self.curvature, None, None
         if curvature := here.evidence.curvature or known:
             if curvature.exact:
@@ -111,7 +115,9 @@ class QuasiNewton(Method):
             self._spell = None  # it stays so if the curvature is indefinite
             factor = objective.factor(curvature)
             erratic = isinstance(curvature, Kronecker) and curvature.span is None
-            self._spell = _Spell(factor, here.value, isinstance(curvature, Diagonal), erratic)
+            crude, dense = isinstance(curvature, Diagonal), objective.loss.data.profile.dense
+            blurred = single and isinstance(factor, Cholesky) and factor.least_pivot(dense) < 1e-6
+            self._spell = _Spell(factor, here.value, crude, erratic, blurred)
         if self._spell is None:
             return np.full_like(here.point, np.nan)
         return -self._memory.solve(here.gradient, self._spell.factor)
@@ -122,7 +128,13 @@ class QuasiNewton(Method):
         spell, following = self._spell, self._following()
         assert spell
         spell.gains.append(gain)
-        self.rate = spell.rate(self.rate)
+        # An inherited rate may be too hopeful, which the first gain shows beside the last one.
+        self.rate = spell.rate(min(0.98, max(self.rate, gain / self._last_gain)))
+        self._last_gain = math.inf
+        if spell.blurred:
+            self._rung = len(self._ladder) - 2
+            self._climb()
+            return False
         left = max(spell.left(self.rate), self._hidden(objective, here, spell))
         if left <= tolerance:
             return True

@@ -204,6 +204,13 @@ class Cholesky(_Entrywise):
             free = lapack.dpotrs(self._lower, free.T, lower=1)[0].T
         return self._with_tail(free, tail, flat.shape[-1])
 
+    def least_pivot(self, columns: int) -> float:
+        """The least share of a weight's curvature that the weights before it leave unexplained,
+        among those of the first `columns`."""
+        count = np.count_nonzero(np.arange(self._split)[self._free] < columns)
+        lower = self._lower[:count, :count]
+        return float((lower.diagonal() ** 2 / np.einsum("ij,ij->i", lower, lower)).min(initial=1))
+
     def log_determinant(self) -> float:
         tail = np.log(self._tail_variance[self._tail_variance > 0]).sum() if self._has_tail else 0
         return float(2 * np.log(self._lower.diagonal()).sum() - tail)
