@@ -123,6 +123,19 @@ def test_float32_hides_no_gap_between_nearly_equal_columns(seed):
     assert best + len(y) * log_loss(y, model.predict_proba(X)) < 1e-3
 
 
+@pytest.mark.parametrize("prior", [od.Normal(), "auto"])
+def test_a_hessian_gathered_early_is_the_optimums(prior):
+    X, y = problem("plain", 600_000, 12)
+    model = od.LogisticRegression(prior).fit(X, y)
+    features, posterior = np.column_stack([np.ones(len(y)), X]), model.posterior_
+    precision = np.append(0, model.prior_precision_)
+    p = special.expit(features @ posterior.mean)
+    covariance = np.linalg.inv(features.T * (p * (1 - p)) @ features + np.diag(precision))
+    gradient = features.T @ (p - y) + precision * posterior.mean
+    assert gradient @ covariance @ gradient / 2 < 1e-6
+    assert_allclose(posterior.std**2, covariance.diagonal(), rtol=1e-4)
+
+
 def test_large_softmax_is_within_the_tolerance():
     random = np.random.default_rng(0)
     X = random.standard_normal((40_000, 30)) + random.standard_normal((40_000, 1))

@@ -25,13 +25,10 @@ class Belief:
 
     @classmethod
     def at(cls, mean: Floats, value: float, evidence: Quadratic, penalty: Penalty) -> "Belief":
-        """From a minimum, where the total is `value` and the rows' pull balances the prior's."""
-        pull = penalty.pull * (mean - penalty.mean)
-        rest = value - float(np.vdot(pull, mean - penalty.mean)) / 2
+        """From a minimum, where the total is `value`."""
         curvature = evidence.curvature and evidence.curvature.anonymous()
-        return cls(
-            Quadratic(mean, rest, -pull, curvature), Penalty(penalty.mean, penalty.precision)
-        )
+        rows = penalty.balanced(mean, value, curvature)
+        return cls(rows, Penalty(penalty.mean, penalty.precision))
 
     @property
     def mean(self) -> Floats:

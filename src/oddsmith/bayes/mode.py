@@ -31,10 +31,13 @@ def find_mode(
     prior: LearntPrior | None = None,
     dispersion: Dispersion | None = None,
 ) -> Mode:
+    nuisance = objective.loss.likelihood.nuisance is not None
+    if plan.slack > tolerance and not (dispersion or nuisance):
+        return _with_plentiful_rows(plan, objective, start, prior)
     if isinstance(prior, HeavyTailed) and not dispersion and _needs_ep(plan, objective, prior):
         objective = _with_prior_by_ep(plan, objective, start, prior)
         mode = Mode(objective, plan.minimise(objective, start, tolerance))
-    elif prior or dispersion or objective.loss.likelihood.nuisance is not None:
+    elif prior or dispersion or nuisance:
         mode = _Rounds(replace(plan, solver="auto"), tolerance, prior, dispersion).run(
             objective, start
         )
@@ -51,6 +54,17 @@ def find_mode(
     if dispersion and mode.result.converged:
         return with_dispersion(mode, dispersion, final=True)
     return mode
+
+
+def _with_plentiful_rows(
+    plan: Plan, objective: Objective, start: Floats, prior: LearntPrior | None
+) -> Mode:
+    """The posterior's Hessian is gathered a step early, and its Newton step does the rest."""
+    mode = Mode(objective, plan.minimise(objective, start, 2 * plan.slack))
+    if prior and mode.result.converged:
+        mode, start = _Rounds(plan, plan.slack, prior, None).revised(mode)
+        mode = replace(mode, result=replace(mode.result, point=start))
+    return replace(mode, result=plan.finish(mode.objective, mode.result, plan.slack))
 
 
 def _needs_ep(plan: Plan, objective: Objective, prior: HeavyTailed) -> bool:
@@ -112,7 +126,7 @@ class _Rounds:
         for round_ in range(MAX_ROUNDS):
             if not mode.result.converged:
                 break
-            mode, start = self._revised(mode)
+            mode, start = self.revised(mode)
             exactness = self._exactness if self.thorough else max(self.tolerance, rough / 10)
             mode = self._solved(mode, start, self.tolerance if finishing else exactness)
             if self.change < 1e-7 or (
@@ -137,13 +151,20 @@ class _Rounds:
         allowed = rough * (5 if result.curvature and result.curvature.exact else 0.2)
         return self.change < 0.05 or result.history[0] - result.value < allowed
 
-    def _revised(self, mode: Mode) -> tuple[Mode, Floats]:
+    def revised(self, mode: Mode) -> tuple[Mode, Floats]:
         """New values, and where to start looking for their optimum."""
         plan, result, changes = self.plan, mode.result, [0.0]
         crude = isinstance(result.curvature, Diagonal) and plan.form is not Diagonal
         if crude or (self.thorough and not result.last.evidence.curvature):
             tolerance = self._exactness if self.thorough else self.tolerance
             mode = replace(mode, result=plan.finish(mode.objective, result, tolerance))
+        elif not (self.thorough or self.dispersion):
+            # The last step drew on more than a sketched curvature knows, so its end is trusted.
+            known = result.last.evidence.curvature
+            evidence = mode.objective.penalty.balanced(result.point, result.value, known)
+            mode = replace(
+                mode, result=replace(result, last=replace(result.last, evidence=evidence))
+            )
         if self.dispersion:
             before, mode = mode.objective.loss.dispersion, with_dispersion(mode, self.dispersion)
             changes.append(abs(np.log(mode.objective.loss.dispersion / before)))

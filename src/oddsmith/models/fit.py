@@ -153,6 +153,8 @@ def _mode(problem: Problem) -> Mode:
         names = problem.intake.schema.target.names
         plan = replace(plan, watch=SeparationWatch(objective.loss, problem.layout, free, names))
     plan, rehearsed = plan.rehearsed(objective, problem.start)
+    if options.tol or not options.bayesian:  # standard errors are read to more digits
+        plan = replace(plan, slack=0.0)
 
     def search(plan: Plan, start: Floats) -> Mode:
         if options.prior is not None and not options.bayesian:

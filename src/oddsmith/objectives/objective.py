@@ -39,6 +39,12 @@ class Penalty:
         gradient = self.pull * offset
         return evidence.value + float(np.vdot(offset, gradient)) / 2, evidence.gradient + gradient
 
+    def balanced(self, point: Floats, value: float, curvature: Curvature | None) -> Quadratic:
+        """The evidence at a minimum, where the total is `value` and its pull cancels this one's."""
+        pull = self.pull * (point - self.mean)
+        rest = value - float(np.vdot(pull, point - self.mean)) / 2
+        return Quadratic(point, rest, -pull, curvature)
+
     def minimum(self, evidence: Quadratic, factor: Covariance) -> Floats:
         """Where `evidence` plus the diagonal part is least. `factor` inverts their curvature."""
         if not (self.precision < np.inf).all():

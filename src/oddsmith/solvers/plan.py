@@ -59,6 +59,7 @@ class Plan:
     watch: Watch | None = None
     look: Look | None = None
     ceiling: float = np.inf  # on the loss at a start, at a dispersion of one
+    slack: float = 0.0  # a Hessian this far above the optimum is as good as the optimum's
 
     @functools.cached_property
     def pass_cost(self) -> float:
@@ -200,9 +201,13 @@ class Plan:
         if 10 * size <= self.n_rows:
             plan = replace(self, watch=None, slowness=1, max_steps=15)
             rehearsal = _Rehearsal(plan, loss.likelihood, loss.dispersion, objective.penalty, start)
-            start, look, null = data.on_sample(size, rehearsal)
+            start, look, null, information = data.on_sample(size, rehearsal)
             # A sample's fit can give an outlier a mean of exp(60), and a step undoes just exp(1).
-            return replace(self, look=look, ceiling=100 * (null + 1) * data.total_weight), start
+            ceiling = 100 * (null + 1) * data.total_weight
+            # A step of that gain moves the predictors by 0.003 at most, on average.
+            slack = min(0.1, 4e-6 * information * data.total_weight)
+            wanted = self.form is Full and not self.point_only and self.tolerance == LOOSE
+            return replace(self, look=look, ceiling=ceiling, slack=slack * wanted), start
         return self if self.profile.sparse else replace(
             self, look=data.on_sample(1000, Look.at)
         ), start
@@ -218,8 +223,9 @@ class _Rehearsal:
     penalty: Penalty
     start: Floats
 
-    def __call__(self, sample: Dataset) -> tuple[Floats, Look | None, float]:
-        """The fit, the look, and the size of a row's loss before it."""
+    def __call__(self, sample: Dataset) -> tuple[Floats, Look | None, float, float]:
+        """The fit and the look. Then, for a row of weight one, the size of its loss before the fit,
+        and what it tells of the least known standardised weight, if all rows are tame."""
         variance, look = sample.moments.variance, Look.at(sample)
         # A prior worth a few rows gives the sample an optimum even if it is separated.
         row = sample.total_weight / sample.n_rows
@@ -236,5 +242,10 @@ class _Rehearsal:
         try:
             result = plan.minimise(objective, self.start, row * self.start.size / 20)
         except StartError:
-            return self.start, look, np.inf
-        return result.point, look, abs(result.history[0]) * self.dispersion / sample.total_weight
+            return self.start, look, np.inf, 0.0
+        null, least = abs(result.history[0]) * self.dispersion, 0.0
+        smooth = self.likelihood.unbounded and self.likelihood.concave and len(self.start) == 1
+        if look and look.tame and smooth and isinstance(result.curvature, Full):
+            variances = objective.factor(result.curvature).variances()[0]
+            least = 1 / (variances * np.append(1, variance[1:])).max()
+        return result.point, look, null / sample.total_weight, least / sample.total_weight
