@@ -162,9 +162,8 @@ class _Rounds:
             # The last step drew on more than a sketched curvature knows, so its end is trusted.
             known = result.last.evidence.curvature
             evidence = mode.objective.penalty.balanced(result.point, result.value, known)
-            mode = replace(
-                mode, result=replace(result, last=replace(result.last, evidence=evidence))
-            )
+            last = replace(result.last, evidence=evidence)
+            mode = replace(mode, result=replace(result, last=last))
         if self.dispersion:
             before, mode = mode.objective.loss.dispersion, with_dispersion(mode, self.dispersion)
             changes.append(abs(np.log(mode.objective.loss.dispersion / before)))

@@ -26,6 +26,7 @@ from oddsmith.models.regression import Facts, Regression
 from oddsmith.objectives import Objective, Penalty
 from oddsmith.objectives.curvature import IndefiniteError
 from oddsmith.solvers import Plan, StartError
+from oddsmith.solvers.rehearsal import rehearsed
 
 
 def fit(problem: Problem, describe: bool = True) -> Regression:
@@ -152,7 +153,7 @@ def _mode(problem: Problem) -> Mode:
         free = objective.penalty.precision < np.inf
         names = problem.intake.schema.target.names
         plan = replace(plan, watch=SeparationWatch(objective.loss, problem.layout, free, names))
-    plan, rehearsed = plan.rehearsed(objective, problem.start)
+    plan, guess = rehearsed(plan, objective, problem.start)
     if options.tol or not options.bayesian:  # standard errors are read to more digits
         plan = replace(plan, slack=0.0)
 
@@ -165,7 +166,7 @@ def _mode(problem: Problem) -> Mode:
         return mode_within_limits(find, plan, objective, start)
 
     def attempts() -> Iterator[tuple[Plan, Floats]]:
-        yield plan, rehearsed
+        yield plan, guess
         require_finite(problem.data, problem.layout)
         patient = replace(plan, ceiling=np.inf)
         yield patient, problem.start

@@ -1,4 +1,4 @@
-"""The tuned path: choosing a start, a curvature and a method from the shape of the problem."""
+"""The tuned path: choosing a curvature and a method from the shape of the problem."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -9,10 +9,9 @@ import numpy as np
 from oddsmith.arrays import Floats, to_host
 from oddsmith.designs import Arrow
 from oddsmith.designs.base import Profile
-from oddsmith.likelihoods import Likelihood
-from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty
+from oddsmith.objectives import Dataset, Gather, Objective
 from oddsmith.objectives.curvature import Curvature, Diagonal, Full, Kronecker, LowRank
-from oddsmith.solvers.descent import Method, Result, StartError, Watch, minimise
+from oddsmith.solvers.descent import Method, Result, Watch, minimise
 from oddsmith.solvers.gradient import GradientDescent
 from oddsmith.solvers.newton import Newton
 from oddsmith.solvers.quasi_newton import QuasiNewton, Rung
@@ -137,7 +136,7 @@ class Plan:
         return rungs
 
     @property
-    def _in_one_read(self) -> bool:
+    def in_one_read(self) -> bool:
         """Whether the normal equations cost less than iterating would."""
         passes = 3 if self.point_only else 8
         return self.quadratic and self.form is Full and self.cost(Full) < passes
@@ -148,7 +147,7 @@ class Plan:
             return self.solver == "newton"
         # In a tiny problem every step costs the same, whatever it gathers.
         cheap = self.cost(self.form) < (3 if self.pass_cost < 1e5 else 0.5)
-        return self._in_one_read or (self.form.exact and (cheap or self.near_edge))
+        return self.in_one_read or (self.form.exact and (cheap or self.near_edge))
 
     def method(self, objective: Objective, tolerance: float, after: Result | None) -> Method:
         if self.solver == "gradient":
@@ -189,63 +188,3 @@ class Plan:
         return isinstance(curvature, Full) and curvature.well_conditioned(
             objective.factor(curvature)
         )
-
-    def rehearsed(self, objective: Objective, start: Floats) -> tuple["Plan", Floats]:
-        """The plan and the start that a sample gives, where passes are cheap."""
-        if self.solver != "auto" or objective.penalty.earlier or self.pass_cost < 1e6:
-            return self, start
-        if self._in_one_read:
-            return self, start
-        data, loss = objective.loss.data, objective.loss
-        size = max(min(self.n_rows // 32, data.largest_sample), 8 * start.size, 2000)
-        if 10 * size <= self.n_rows:
-            plan = replace(self, watch=None, slowness=1, max_steps=15)
-            rehearsal = _Rehearsal(plan, loss.likelihood, loss.dispersion, objective.penalty, start)
-            start, look, null, information = data.on_sample(size, rehearsal)
-            # A sample's fit can give an outlier a mean of exp(60), and a step undoes just exp(1).
-            ceiling = 100 * (null + 1) * data.total_weight
-            # A step of that gain moves the predictors by 0.003 at most, on average.
-            slack = min(0.1, 4e-6 * information * data.total_weight)
-            wanted = self.form is Full and not self.point_only and self.tolerance == LOOSE
-            return replace(self, look=look, ceiling=ceiling, slack=slack * wanted), start
-        return self if self.profile.sparse else replace(
-            self, look=data.on_sample(1000, Look.at)
-        ), start
-
-
-@dataclass
-class _Rehearsal:
-    """The problem on a sample. It holds no rows, for on a cluster it travels to a worker."""
-
-    plan: Plan
-    likelihood: Likelihood
-    dispersion: float
-    penalty: Penalty
-    start: Floats
-
-    def __call__(self, sample: Dataset) -> tuple[Floats, Look | None, float, float]:
-        """The fit and the look. Then, for a row of weight one, the size of its loss before the fit,
-        and what it tells of the least known standardised weight, if all rows are tame."""
-        variance, look = sample.moments.variance, Look.at(sample)
-        # A prior worth a few rows gives the sample an optimum even if it is separated.
-        row = sample.total_weight / sample.n_rows
-        information = self.likelihood.information(self.start[:, :1]).diagonal.mean()
-        ridge = np.where(variance > 0, variance, 1) * 4 * row * information / self.dispersion
-        ridge[0] = 0
-        levels = ridge[sample.profile.dense :]  # a few rows of a level say less than none do
-        np.maximum(levels, 10 * row, out=levels)
-        objective = Objective(
-            Loss(sample, self.likelihood, self.dispersion),
-            Penalty(self.penalty.mean, self.penalty.precision + ridge),
-        )
-        plan = replace(self.plan, n_rows=sample.n_rows, look=look)
-        try:
-            result = plan.minimise(objective, self.start, row * self.start.size / 20)
-        except StartError:
-            return self.start, look, np.inf, 0.0
-        null, least = abs(result.history[0]) * self.dispersion, 0.0
-        smooth = self.likelihood.unbounded and self.likelihood.concave and len(self.start) == 1
-        if look and look.tame and smooth and isinstance(result.curvature, Full):
-            variances = objective.factor(result.curvature).variances()[0]
-            least = 1 / (variances * np.append(1, variance[1:])).max()
-        return result.point, look, null / sample.total_weight, least / sample.total_weight

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.errors import InputError
+from oddsmith.sources.threads import each
 
 HEAD_ROWS = 200
 PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
@@ -75,7 +76,7 @@ def find_header(rows: Sequence[list[str]], path: Path) -> int:
 
 
 def strip(cells: Sequence[pa.Array]) -> list[pa.Array]:
-    return [pc.utf8_trim(column, PADDING) for column in cells]
+    return each(lambda column: pc.utf8_trim(column, PADDING), cells, len(cells[0]) if cells else 0)
 
 
 def has_text(cells: pa.Array) -> pa.Array:

@@ -86,7 +86,7 @@ PLAIN_DECIMAL = r"^-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))$"
 
 
 def to_text(cells: pa.Array, gaps: Collection[str]) -> pa.Array:
-    return null_where(pc.is_in(cells, strings(gaps)), cells)
+    return null_where(pc.is_in(cells, strings(gaps)), cells) if gaps else cells
 
 
 def to_booleans(cells: pa.Array) -> pa.Array:
