@@ -123,11 +123,12 @@ def tolerance(rival, family, X, y):
 
 
 def timings(run, calls, wanted):
-    return {
-        name: best_time(calls[name], 1 if name == "command" else run.repeat, patience=3)[0]
-        for name in wanted
-        if calls[name]
-    }
+    def best(name):
+        # statsmodels' first summary fits a null model and keeps it, so it is only the warm-up.
+        patience = np.inf if name == "summary" else 3
+        return best_time(calls[name], 1 if name == "command" else run.repeat, patience)[0]
+
+    return {name: best(name) for name in wanted if calls[name]}
 
 
 def race_rivals(run, label, data, wanted):

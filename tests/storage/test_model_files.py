@@ -108,12 +108,13 @@ def test_files_that_are_refused(saved, tmp_path):
         od.load(rewritten(saved, manifest + b" " * 10**7, zipfile.ZIP_DEFLATED))
     with pytest.raises(od.ModelFileError, match="damaged"):
         od.load(rewritten(saved, manifest.replace(b'"is": "Facts"', b'"is": "os.system"')))
-    for field, value in {
-        "kind": '"x"',
-        "event": "2",
-        "column": '"?"',
-        "observations": "-1",
-    }.items():
+    for field, value in [
+        ("kind", '"x"'),
+        ("event", "2"),
+        ("column", '"?"'),
+        ("observations", "-1"),
+        ("observations", "0"),
+    ]:
         edited = re.sub(f'"{field}": [^,{{}}]+', f'"{field}": {value}', manifest.decode())
         with pytest.raises(od.ModelFileError, match="damaged"):
             od.load(rewritten(saved, edited))

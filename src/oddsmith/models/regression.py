@@ -72,7 +72,8 @@ class Regression:
     shared: Shared | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS or not self.facts.observations >= 0:
+        count, scored = self.facts.observations, self.facts.log_likelihood is not None
+        if self.kind not in KINDS or not (count > 0 if scored else count >= 0):
             raise InputError("The kind of posterior or the count of rows is impossible.")
         shape, belief = (self.likelihood.outputs, 1 + self.schema.encoder.width), self.belief
         shapes = [belief.mean.shape, belief.prior.mean.shape, belief.evidence.gradient.shape]

@@ -81,4 +81,4 @@ class _Rehearsal:
         variances = objective.factor(result.curvature).variances()[0]
         share = objective.loss.data.total_weight / self.total_weight
         widest = share * (variances * np.append(1, plan.look.variance[1:])).max()
-        return float(min(0.1, 4e-6 / widest))
+        return float(min(1.0, 4e-6 / widest))
