@@ -75,10 +75,11 @@ class _Rehearsal:
         """The gain of a step that moves the predictors by 0.003, along the least known weight.
         Only tame rows all move about alike."""
         wanted = not plan.point_only and plan.tolerance == LOOSE and plan.outputs == 1
-        smooth = self.likelihood.unbounded and plan.concave and isinstance(result.curvature, Full)
-        if not (wanted and smooth and result.curvature and plan.look and plan.look.tame):
+        smooth = self.likelihood.unbounded and plan.concave
+        look, curvature = plan.look, result.curvature
+        if not (wanted and smooth and look and look.tame and isinstance(curvature, Full)):
             return 0.0
-        variances = objective.factor(result.curvature).variances()[0]
+        variances = objective.factor(curvature).variances()[0]
         share = objective.loss.data.total_weight / self.total_weight
-        widest = share * (variances * np.append(1, plan.look.variance[1:])).max()
+        widest = share * (variances * np.append(1, look.variance[1:])).max()
         return float(min(1.0, 4e-6 / widest))
