@@ -7,7 +7,19 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from . import gpu, grid, headline, models, quality, scale, shapes
+from . import (
+    coverage,
+    csv_race,
+    gpu,
+    grid,
+    headline,
+    language,
+    models,
+    quality,
+    scale,
+    shapes,
+    survey,
+)
 from .harness import Run
 
 SUITES = {
@@ -16,7 +28,8 @@ SUITES = {
     "shapes": shapes.TABLES,
     "grid": grid.TABLES,
     "scale": scale.TABLES,
-    "quality": quality.TABLES,
+    "quality": [*quality.TABLES, *coverage.TABLES, *language.TABLES, *survey.TABLES],
+    "csv": csv_race.TABLES,
     "gpu": gpu.TABLES,
 }
 PACKAGES = (

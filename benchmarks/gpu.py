@@ -92,10 +92,10 @@ def one_shape(name, run):
         elapsed, model = best_time(fit, run.repeat)
         gap = reached((model.coef_, model.intercept_)) - optimum
         excess = f"{gap:.0e}" + " **(missed)**" * (gap > ACCURACY)  # a mean is not the optimum
-        beside = [
+        to_device = [
             f"{seconds(times[k])}, {ratio(times[k], elapsed)}" if k in times else "" for k in peers
         ]
-        return [seconds(elapsed), excess if posterior == "mode" else "", *beside]
+        return [seconds(elapsed), excess if posterior == "mode" else "", *to_device]
 
     inputs = {"PyTorch": (X, y)}
     if importlib.util.find_spec("cupy"):

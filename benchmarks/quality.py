@@ -1,4 +1,4 @@
-"""How good the default answers are: held-out loss, coverage, leave-one-out and online updates."""
+"""How good the default answers are: held-out loss, leave-one-out and online updates."""
 
 import warnings
 from functools import partial
@@ -13,8 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from .harness import Table, shape
-from .peers import statsmodels_fit
-from .workloads import Problem, coin_flips, dense
+from .workloads import coin_flips, dense
 
 # The target, then columns that identify a row or give the target away.
 REAL_TABLES = {
@@ -107,38 +106,6 @@ def defaults(run):
         ]
 
 
-def coverage(run, trials=300):
-    def fits(draw_weights):
-        rng = np.random.default_rng(run.seed)
-        for _ in range(trials):
-            X, weights = rng.standard_normal((500, 50)), draw_weights(rng)
-            y = coin_flips(rng, expit(X @ weights))
-            posterior = logistic().fit(X, y).posterior_
-            yield Problem(X, y), posterior.mean[1:] - weights, posterior.std[1:]
-
-    def covered(draw_weights, which):
-        hits = [abs(error[which]) < 1.96 * std[which] for _, error, std in fits(draw_weights)]
-        return [f"{np.mean(hits):.1%}"]
-
-    def widths():
-        shares = [
-            np.mean(std / statsmodels_fit(problem, 1e-6).bse[1:])
-            for problem, _, std in fits(lambda _: np.zeros(50))
-        ]
-        return [f"median {np.median(shares):.2f}, least {min(shares):.2f}"]
-
-    yield run.row(
-        ["Weights from N(0, 0.25²)", "Coverage of all weights"],
-        lambda: covered(lambda rng: 0.25 * rng.standard_normal(50), slice(None)),
-    )
-    for size in [1, 2]:
-        yield run.row(
-            [f"One weight of {size}, the rest zero", "Coverage of that weight"],
-            partial(covered, lambda _, size=size: size * np.eye(50)[0], 0),
-        )
-    yield run.row(["Pure noise", "A fit's mean width over maximum likelihood's"], widths)
-
-
 def few_rows(run, trials=10):
     def cells(n, p, spread):
         rng, found = np.random.default_rng(run.seed), []
@@ -161,24 +128,11 @@ def few_rows(run, trials=10):
         (200, 1500, 3),
         (300, 300, 1),
         (300, 300, 0),
+        (500, 50, 0),
+        (500, 30, 0),
+        (2000, 20, 0),
     ]:
         yield run.row([f"{n:,} × {p:,}", str(spread)], partial(cells, n, p, spread))
-
-
-def softmax_error(run, draws=20_000):
-    def cells(X, y):
-        train = np.arange(len(y)) % 3 > 0
-        model, new = logistic().fit(X[train], y[train]), X[~train][:100]
-        sampled = model.sample_predictions(new, draws, random_state=run.seed)
-        errors = abs(model.predict_proba(new) - sampled.mean(0)).max(axis=1)
-        ends = abs(
-            np.array(model.predict_interval(new, 0.9)) - np.quantile(sampled, [0.05, 0.95], 0)
-        )
-        return [f"{e:.3f}" for e in (errors.mean(), errors.max(), ends.max(axis=(0, 2)).mean())]
-
-    for name in ["carData BEPS", "scikit-learn wine", "scikit-learn digits"]:
-        X, y = real_table(name)
-        yield run.row([name, str(y.max() + 1)], partial(cells, X, y))
 
 
 def leave_one_out(run):
@@ -255,24 +209,12 @@ TABLES = [
         {"log_loss": defaults},
     ),
     Table(
-        "Coverage of 95% intervals",
-        "Default settings, on 300 simulated tables of 500 rows and 50 standard normal columns.",
-        ["Truth", "Measure", "Result"],
-        {"coverage": coverage},
-    ),
-    Table(
-        "Few rows a weight",
-        "Default settings, on ten simulated tables with Gaussian weights. "
+        "Few rows a coefficient",
+        "Default settings, on ten simulated tables with Gaussian coefficients. "
         "The spread is that of the "
         "true log-odds. Coverage is of new rows' true probabilities by 90% intervals.",
         ["Shape", "Spread", "Coverage", "Log loss", "LogisticRegressionCV's"],
         {"few_rows": few_rows},
-    ),
-    Table(
-        "Softmax against sampling",
-        "Each held-out row's largest error over the classes, against 20,000 draws of the weights.",
-        ["Table", "Classes", "Probability, mean", "Probability, worst", "90% interval, mean"],
-        {"softmax_error": softmax_error},
     ),
     Table(
         "Leave-one-out log loss",

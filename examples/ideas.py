@@ -74,8 +74,8 @@ def separation(ax: Axes) -> None:
     for weight in (5, 12, 60):  # each fits better than the last, so prior=None raises an error
         (steep,) = ax.plot(grid, special.expit(weight * grid), "--", color=GREY, linewidth=1)
     steep.set_label("None: ever steeper")
-    model = od.LogisticRegression().fit(x[:, None], y)
-    ax.plot(grid, model.predict_proba(grid[:, None])[:, 1], color=GREEN, label="The default")
+    model = od.LogisticRegression("weak").fit(x[:, None], y)
+    ax.plot(grid, model.predict_proba(grid[:, None])[:, 1], color=GREEN, label="Weak")
     ax.fill_between(grid, *model.predict_interval(grid[:, None]), color=GREEN, alpha=0.15, lw=0)
     scatter(ax, np.column_stack([x, y]), y)
     ax.set(title="Separated classes need a prior", xlabel="$x$", ylabel="Probability")

@@ -56,7 +56,7 @@ def test_ci_runs_the_readmes_test_command():
 
 @pytest.mark.parametrize(
     "name",
-    ["bayes.density", "estimators.classifiers", "estimators.discriminants", "estimators.glm"],
+    ["posterior.density", "estimators.classifiers", "estimators.discriminants", "estimators.glm"],
 )
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"oddsmith.{name}"))

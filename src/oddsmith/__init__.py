@@ -9,9 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from oddsmith import export as export
     from oddsmith import plots as plots
-    from oddsmith.bayes.density import laplace as laplace
-    from oddsmith.bayes.gaussian import Gaussian as Gaussian
-    from oddsmith.bayes.normal import Normal as Normal
     from oddsmith.errors import InputError as InputError
     from oddsmith.errors import ModelFileError as ModelFileError
     from oddsmith.errors import Notice as Notice
@@ -27,26 +24,29 @@ if TYPE_CHECKING:
     from oddsmith.estimators.discriminants import GaussianClassifier as GaussianClassifier
     from oddsmith.estimators.glm import GLM as GLM
     from oddsmith.estimators.loading import load as load
+    from oddsmith.posterior.density import laplace as laplace
+    from oddsmith.posterior.distribution import Gaussian as Gaussian
+    from oddsmith.priors.normal import Normal as Normal
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "FisherDiscriminant": "estimators.discriminants",
     "GLM": "estimators.glm",
-    "Gaussian": "bayes.gaussian",
+    "Gaussian": "posterior.distribution",
     "GaussianBasis": "estimators.bases",
     "GaussianClassifier": "estimators.discriminants",
     "InputError": "errors",
     "LogisticRegression": "estimators.classifiers",
     "ModelFileError": "errors",
-    "Normal": "bayes.normal",
+    "Normal": "priors.normal",
     "Notice": "errors",
     "ProbitRegression": "estimators.classifiers",
     "SeparationError": "errors",
     "SigmoidBasis": "estimators.bases",
     "TooLargeError": "errors",
     "compare": "estimators.comparing",
-    "laplace": "bayes.density",
+    "laplace": "posterior.density",
     "likelihood_ratio_test": "estimators.comparing",
     "load": "estimators.loading",
 }

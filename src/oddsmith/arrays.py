@@ -38,7 +38,7 @@ def to_host(array: Array) -> NDArray[Any]:
     return np.from_dlpack(array, device="cpu")
 
 
-def beside(values: NDArray[Any], array: Array) -> Array:
+def to_device(values: NDArray[Any], array: Array) -> Array:
     """Put host `values` where `array` lives."""
     if isinstance(array, np.ndarray):
         return values
@@ -54,7 +54,7 @@ def take(array: Array, rows: Selection, axis: int = 0) -> Array:
         if array.flags.f_contiguous:
             return array.T.take(rows, axis=-1 - axis).T
         return array[rows] if axis == 0 else array[..., rows]
-    return namespace(array).take(array, beside(rows, array), axis=axis)
+    return namespace(array).take(array, to_device(rows, array), axis=axis)
 
 
 def total(values: Array, weight: Array | None = None) -> float:
@@ -79,4 +79,4 @@ def log_ndtr(z: Array) -> Array:
         return importlib.import_module("torch.special").log_ndtr(z)
     if array_api_compat.is_cupy_array(z):
         return importlib.import_module("cupyx.scipy.special").log_ndtr(z)
-    return beside(special.log_ndtr(to_host(z)), z)
+    return to_device(special.log_ndtr(to_host(z)), z)

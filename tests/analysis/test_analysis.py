@@ -47,7 +47,7 @@ def test_a_gaussian_summary_uses_students_t():
 
 def test_many_levels_do_not_flood_the_screen():
     summary = od.GLM(formula="amount ~ group + x").fit(mixed(4000, 500)).summary()
-    assert len(summary) == 502
+    assert len(summary) == 501
     assert len(str(summary).splitlines()) < 50
     assert "\nx " in str(summary)
 

@@ -1,5 +1,7 @@
+import inspect
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -8,10 +10,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from numpy.testing import assert_allclose
 
 import oddsmith as od
-from oddsmith.cli import main
+from oddsmith.cli import app, main, running
 from oddsmith.cli.fitting import MODELS
 from tests.data import PENGUINS, mixed
 
@@ -144,3 +147,60 @@ def test_messages_name_flags_and_not_python_options(command):
 def test_a_point_estimate_has_no_interval_columns(command, options, columns):
     command(f"fit data.csv --posterior mode --out m.odds --formula {options}")
     assert command("predict m.odds data.csv")[1].splitlines()[0].replace('"', "") == columns
+
+
+@pytest.mark.parametrize("data", ["*.csv", "./d*.csv", "parts"])
+def test_no_input_is_overwritten(command, tmp_path, data):
+    mixed(50).to_parquet("parts", partition_cols=["pair"])
+    victim = next(tmp_path.glob("parts/*/*") if data == "parts" else tmp_path.glob("*.csv"))
+    before = victim.read_bytes()
+    command("fit data.csv --formula event~x --out m.odds")
+    for line in (f"predict m.odds {data} --out", f"fit {data} --formula event~x --out"):
+        assert "would be overwritten" in command(line, victim)[2]
+    assert victim.read_bytes() == before
+
+
+def test_every_row_gets_a_prediction(command, tmp_path):
+    command("fit data.csv --formula event~x+z --out m.odds")
+    (tmp_path / "new.csv").write_text("x,z\n-3,1\n,\n3,1\n")
+    chances = pd.read_csv(io.StringIO(command("predict m.odds new.csv")[1]))["p_1"]
+    assert chances[0] < chances[1] < chances[2]
+
+
+def test_options_for_reading(command, tmp_path):
+    table = mixed(300)[["x", "pair", "event"]].replace("yes", "sí")
+    table.to_csv("t.txt", sep="^", header=False, index=False, encoding="cp850")
+    reading = "t.txt --no-header --separator ^ --encoding cp850"
+    assert "--no-header" in command("fit t.txt --separator ^ --encoding cp850 --target 1")[2]
+    assert "column 2[sí]" in command(f"fit {reading} --out m.odds --target", "column 3")[1]
+    assert len(command(f"predict m.odds {reading}")[1].splitlines()) == 301
+
+
+def test_counts_and_transformed_targets(command):
+    assert (
+        "cbind(count, event)"
+        in command("fit data.csv --out m.odds --formula cbind(count,event)~x")[1]
+    )
+    assert "--model" in command("fit data.csv --formula log(amount)~x")[2]
+    command("fit data.csv --formula log(amount)~x --model gaussian --out m.odds")
+    assert command("report m.odds data.csv")[0] == 0
+
+
+def test_pipes_carry_utf8_both_ways(tmp_path):
+    def piped(line, data=b""):
+        program, page = [sys.executable, "-m", "oddsmith"], {"PYTHONIOENCODING": "cp1252"}
+        options = {"capture_output": True, "check": True, "cwd": tmp_path, "env": os.environ | page}
+        return subprocess.run([*program, *line.split()], input=data, **options).stdout.decode()
+
+    rows = mixed(99)[["pair", "event"]].replace("yes", "Łódź").to_csv(index=False).encode()
+    assert "Łódź" in piped("fit - --target event --out m.odds", rows)
+    assert "'Łódź'" in piped("export m.odds --to sql")
+
+
+def test_a_glob_is_not_expanded_as_on_windows(monkeypatch):
+    seen = {}
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with warnings.catch_warnings():
+        running.run(lambda **options: seen.update(options))
+    assert seen["windows_expand_args"] is False
+    assert "windows_expand_args" in inspect.signature(typer.main.get_command(app).main).parameters

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.exceptions import ConvergenceWarning
 
 import oddsmith as od
@@ -38,8 +38,8 @@ def test_poisson_with_an_intercept_alone():
 def test_gamma_never_predicts_a_negative_mean():
     model = od.GLM("gamma", prior=None).fit(column(0, 1, 2, 3), [1, 2, 1, 50])
     assert_allclose(model.posterior_.mean, [1.108307, -0.362653], atol=1e-6)
-    with pytest.raises(od.InputError, match="no valid mean"):
-        model.predict(column(4))
+    with pytest.warns(od.Notice, match="no valid mean"):
+        assert_allclose(model.predict(column(0, 4)), [1 / 1.108307, np.nan], rtol=1e-6)
     lower, upper = model.predict_interval(column(3))
     assert 0 < lower[0] < 50
     assert upper[0] == np.inf
@@ -114,7 +114,7 @@ def test_a_number_that_follows_its_factor_is_the_one_dropped():
     data = pd.DataFrame(
         {"town": codes.astype(str), "height": np.sin(codes), "y": np.arange(900) % 7}
     )
-    assert od.GLM(prior=None).fit(data, "y").aliased_ == ["height"]
+    assert od.GLM(prior=None, categorical="town").fit(data, "y").aliased_ == ["height"]
 
 
 def test_softmax_with_intercepts_alone():
@@ -190,7 +190,10 @@ def test_evidence_prefers_a_real_effect_when_amounts_have_a_heavy_tail():
     fits = [od.GLM("gamma", "log", formula=formula).fit(data) for formula in ("y ~ a", "y ~ a + b")]
     assert 0 < fits[1].log_evidence_ - fits[0].log_evidence_ < 100
     peer = od.GLM("gamma", "log", prior=None, formula="y ~ a + b").fit(data)
-    assert_allclose(fits[1].log_likelihood_, peer.log_likelihood_, atol=3)
+    means, shape = peer.predict(data), stats.gamma.fit(data["y"] / peer.predict(data), floc=0)[0]
+    best = stats.gamma.logpdf(data["y"], shape, scale=means / shape).sum()
+    assert_allclose(fits[1].log_likelihood_, best, atol=0.1)
+    assert "Overdispersed" in str(fits[1].summary())
 
 
 def test_fishers_criterion_and_given_priors():

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import oddsmith as od
+from oddsmith import costs
 from oddsmith.designs import base
 from tests.data import FEATURES, classes, mixed
 
@@ -32,7 +33,7 @@ def design(request, monkeypatch):
     """Small designs are written out. The second run sends the same rows through the compiled
     products instead, in several blocks on several threads."""
     if request.param == "in place":
-        monkeypatch.setattr(base, "SMALL_CELLS", 0)
+        monkeypatch.setattr(costs, "SMALL_CELLS", 0)
         monkeypatch.setattr(base.Profile, "block_rows", lambda *_: 170)
 
 

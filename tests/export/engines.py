@@ -1,4 +1,4 @@
-"""A table with awkward names, and the three engines that run exports on it."""
+"""A table with awkward names, and the engines that run exports on it."""
 
 import contextlib
 import sqlite3
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 import oddsmith as od
 from oddsmith.export import onnx_inputs, to_onnx, to_sql
+from tests.export import postgres
 
 TOWN = 'town "é" <b>\'s */ --'
 LEVELS = ["O'Brien", 'say "hi"', "Zürich 東京", "<i>&amp;</i>", "a\\b\n'); DROP TABLE t; --"]
@@ -61,6 +62,10 @@ def run_sqlite(sql, table):
         return np.array(database.execute(f"SELECT {sql} FROM t").fetchall(), float)
 
 
+def run_postgres(sql, table):
+    return np.array(postgres.select(sql, table), float)
+
+
 def run_onnx(graph, table):
     onnx.checker.check_model(graph, full_check=True)
     options = onnxruntime.SessionOptions()
@@ -72,18 +77,21 @@ def run_onnx(graph, table):
 
 def exported(model, table, inputs=None, **options):
     """Each engine's answer. `inputs` are the graph's, where they are not the table's columns."""
-    return {
+    found = {
         "duckdb": run_duckdb(to_sql(model, **options), table).squeeze(),
         "sqlite": run_sqlite(to_sql(model, "sqlite", **options), table).squeeze(),
         "onnx": run_onnx(to_onnx(model, **options), inputs or table),
     }
+    if postgres.is_installed():
+        found["postgres"] = run_postgres(to_sql(model, "postgres", **options), table).squeeze()
+    return found
 
 
 def plug_in(model, table, **roles):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", od.Notice)
         if isinstance(model, od.GLM):
-            return model.model_.likelihood.mean(model.predict_latent(table, **roles)[0])
+            return model.predict(table, method="plug_in", **roles)
         if hasattr(model, "predict_latent"):
             roles["method"] = "plug_in"
         probabilities = model.predict_proba(table, **roles)

@@ -43,6 +43,9 @@ def surprising(table):
         "gaussian(x, z, centers=[[0, 1], [1, 3]], width=[[1, 0.5], [0.5, 2]]) + sigmoid(when, 3)",
         f"x * z + `{TOWN}` * C(code) + x:C(flag):C(code)",
         "poly(x, 2):spline(z, df=3) + C(code):spline(x, df=3) - 1",
+        "I(x^2) + I(-x / z + 1) + sqrt(z) + exp(abs(x) / 9) + log2(z) + log10(z) + log1p(count)",
+        "I(x > 0) + I(x <= z & !(count == 2) | z >= 3) + I(z^-1.5) + I(1.5^x) + scale(stamp)",
+        f"""I(`{TOWN}` != "O'Brien") + I(when < '2025-03-01 00:30') + s(z, by=flag)""",
     ],
 )
 def test_every_term(terms, gappy):
@@ -164,3 +167,19 @@ def test_more_levels_than_a_database_nests():
     target = np.random.default_rng(0).random(3600) < 0.5
     model = od.LogisticRegression(keep=["shop"], **QUICK).fit(table, target)
     assert_matches(model, table[::97])
+
+
+def test_a_spline_is_constant_beyond_a_far_value():
+    table = TABLE.assign(x=TABLE.x.mask(TABLE.index == 0, 1e6))
+    model = od.GLM(formula="amount ~ spline(x)", **QUICK).fit(table)
+    far = pd.DataFrame({"x": [-1e3, -50, 0, 1e3, 1e7]})
+    assert np.ptp(model.predict(far[3:])) == 0
+    assert_matches(model, far)
+
+
+def test_an_empty_cell_has_no_answer():
+    table = TABLE[~(TABLE.flag & (TABLE.code == 7))]
+    model = od.GLM(prior=None, formula="amount ~ x + C(flag) * C(code)").fit(table)
+    expected = plug_in(model, NEW)
+    assert (np.isnan(expected) == (NEW.flag & (NEW.code == 7))).all()
+    assert_matches(model, NEW, expected)

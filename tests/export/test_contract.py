@@ -168,3 +168,15 @@ def test_without_the_extra_a_call_names_it(softmax, monkeypatch):
     for call in (export.to_sql, export.to_onnx):
         with pytest.raises(ImportError, match="'export' extra"):
             call(softmax)
+
+
+def test_the_graphs_inputs_are_read_from_text_as_the_model_reads_it():
+    table = pd.DataFrame(
+        {
+            "day": TABLE.when.dt.strftime("13/03/%Y %H:%M"),
+            "price": [f"{z:.2f} €".replace(".", ",") for z in TABLE.z],
+            "town": [" Bern", "Bern", "NA"] * 100,
+        }
+    )
+    model = od.LogisticRegression(**QUICK).fit(table, TABLE.yes)
+    np.testing.assert_allclose(run_onnx(to_onnx(model), table), plug_in(model, table), 1e-7)

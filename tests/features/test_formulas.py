@@ -15,9 +15,7 @@ DATA = mixed(200)
 
 
 def terms(text, columns="abc"):
-    return [
-        ":".join(variable.name for variable in term) for term in parse(text, list(columns)).terms
-    ]
+    return [":".join(v.name for v in term.variables) for term in parse(text, list(columns)).terms]
 
 
 @pytest.mark.parametrize(
@@ -33,9 +31,17 @@ def terms(text, columns="abc"):
             "y ~ `a b` + größe + 名前 + a.b + log(`c (m)` + 1)",
             ["a b", "größe", "名前", "a.b", "log(c (m) + 1)"],
         ),
+        ("y ~ (a + b + c)^2", ["a", "b", "c", "a:b", "a:c", "b:c"]),
+        ("y ~ .**2 - a:b", ["a", "b", "c", "a:c", "b:c"]),
+        ("y ~ a/b/c", ["a", "a:b", "a:b:c"]),
+        ("y ~ (a + b)/c", ["a", "b", "a:b:c"]),
+        ("y ~ s(a, by=b) + ns(c, 3)", ["b", "spline(c)", "spline(a):b"]),
+        ("y ~ factor(a) + np.log(b) + I(-(c-1)**2/2)", ["a", "log(b)", "I(-(c - 1)^2 / 2)"]),
+        ("`a``s` ~ C(`class`) + log(`x) ~ 'y`) + `.`", ["class", "log(x) ~ 'y)", "."]),
+        ("cbind(a, b) ~ .", ["c"]),
         ("y ~ " + " + ".join(f"x{j}" for j in range(3000)), [f"x{j}" for j in range(3000)]),
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_grammar(text, expected):
     assert terms(text) == expected
@@ -57,7 +63,8 @@ def test_the_intercept(text, has):
         "log(open('ran', 'w'))",
         "C(x, reference=open('ran', 'w'))",
         "x.sum()",
-        "I(x + z)",
+        "I(x.__class__())",
+        "I(lambda: 1)",
         "spline(x, df=2**99)",
         "x**2",
         "x | z",
@@ -105,6 +112,7 @@ def test_a_chosen_reference_level():
     assert_allclose(model.intercept_, DATA.loc[DATA["group"] == "g2", "amount"].mean())
 
 
+@pytest.mark.filterwarnings("ignore:Some rows lie far outside")
 def test_a_spline_spans_the_natural_cubic_splines_and_goes_on_straight():
     knots = [DATA["z"].min(), 3, 4, 7, DATA["z"].max()]
     curve = CubicSpline(knots, [1, -2, 0, 3, 1], bc_type="natural")
@@ -175,6 +183,12 @@ PIECES = [
     "{",
     "%",
     "1e999",
+    "I(",
+    "scale(",
+    "^",
+    "/",
+    ">",
+    "==",
 ]
 
 

@@ -29,7 +29,7 @@ def test_indicators_are_the_training_mean_and_a_term():
         od.LogisticRegression(od.Normal()).fit(by_hand, Y).predict_proba(by_hand),
     )
     assert {"x[(missing)]", "group[(missing)]"} <= set(model.coef_names_)
-    assert "Missing cells: x 60, group 40." in " ".join(model.summary().notes)
+    assert "x 60, group 40." in " ".join(model.summary().notes)
     assert_allclose(model.predict_proba(pl.from_pandas(GAPPY)), model.predict_proba(GAPPY))
 
 
@@ -39,7 +39,7 @@ def test_without_a_prior_incomplete_rows_go_under_one_mask():
     model = od.LogisticRegression(None).fit(data, **roles)
     assert_allclose(model.coef_, od.LogisticRegression(None).fit(data.dropna(), **roles).coef_)
     assert model.summary().head["Rows used"] == len(data.dropna())
-    assert model.summary().head["Rows left out"] == "86 with no target, 68 with missing cells"
+    assert model.summary().head["Rows left out"] == "86 with no target, 68 with missing values"
     with pytest.raises(od.InputError, match="'x', 'group'"):
         model.set_params(missing="raise").fit(data, **roles)
 
@@ -157,6 +157,23 @@ def test_row_numbers_are_left_out_unless_named():
             assert "n" in od.LogisticRegression(**options).fit(data, "low").coef_names_
 
 
+@pytest.mark.parametrize("name", ["age", "Year", "time", "x", "dose"])
+def test_a_count_that_the_target_depends_on_is_kept(name):
+    counts, noise = np.arange(1, 81), np.random.default_rng(0).standard_normal(80)
+    for scatter in (0.1, 30):
+        table = pd.DataFrame({name: counts, "y": 2 * counts + scatter * noise})
+        assert od.GLM().fit(table, "y").coef_names_ == [name]
+
+
+@pytest.mark.parametrize("n_rows", [200, 20_000])
+def test_a_count_is_a_row_number_by_its_name_or_the_targets_order(n_rows):
+    table = mixed(n_rows)[["x", "amount"]].sort_values("amount").assign(k=range(n_rows))
+    table["obs"] = np.random.default_rng(0).permutation(n_rows)
+    with pytest.warns(od.Notice, match="'k' .* sorted by the target|'obs' .* named like") as told:
+        assert od.GLM().fit(table.sample(frac=1, random_state=0), "amount").coef_names_ == ["x"]
+    assert len(told) == 2
+
+
 def test_which_columns_are_identifiers():
     large = np.random.default_rng(0).choice(10**7, len(Y), replace=False)
     table = X.assign(
@@ -198,7 +215,7 @@ def test_an_array_has_the_columns_of_the_table_in_their_order():
 def test_a_row_with_no_exposure_given_is_dropped_like_any_incomplete_row():
     data = DATA.assign(years=DATA["years"].mask(DATA.index < 5))
     model = od.GLM("poisson", prior=None, formula="count ~ x").fit(data, exposure="years")
-    assert model.summary().head["Rows left out"] == "5 with missing cells"
+    assert model.summary().head["Rows left out"] == "5 with missing values"
 
 
 def test_two_spellings_of_a_level_get_a_notice():
@@ -219,9 +236,10 @@ def test_long_codes_stay_apart_beside_a_gap(frame):
     assert_allclose(model.predict(table)[:3], [1, (10 * 2 + 9 * 2.5) / 19, 4])
 
 
-def test_a_label_in_another_letter_case_is_mentioned():
-    labels = np.array(["no", "yes", "Yes"])[np.where(np.arange(len(Y)) == 7, 2, Y)]
-    with pytest.warns(od.Notice, match="spells 'yes' in more than one way"):
+@pytest.mark.parametrize("spelt", [["no", "yes", "Yes"], ["N", "Y", "y"]])
+def test_a_label_in_another_letter_case_is_mentioned(spelt):
+    labels = np.array(spelt)[np.where(np.arange(len(Y)) == 7, 2, Y)]
+    with pytest.warns(od.Notice, match=f"spells '{spelt[1].lower()}' in more than one way"):
         od.LogisticRegression().fit(X, labels)
 
 

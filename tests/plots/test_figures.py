@@ -55,7 +55,7 @@ def test_a_large_factor_does_not_crowd_out_other_terms(claims, ax):
     plots.coefficients(claims, ratios=True, ax=ax)
     assert len(row_names(ax)) == 36
     assert "age" in row_names(ax)
-    assert "36 clearest of 300" in ax.get_title("right")
+    assert "36 clearest of 301" in ax.get_title("right")
 
 
 def test_effect_of_a_number_is_the_events_probability_for_a_typical_row(sex, complete, ax):

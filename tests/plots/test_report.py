@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import oddsmith as od
 from oddsmith import plots
+from oddsmith.cli.files import Input
 from oddsmith.cli.using import write_report
 from oddsmith.plots.findings import measures, suspects
 from oddsmith.plots.provenance import assess
@@ -188,5 +189,5 @@ def test_the_command_reads_an_exposure_that_was_values_from_its_column(policies,
     saved, data, out = (tmp_path / name for name in ("m.odds", "data.csv", "report.html"))
     model.save(saved)
     policies.rename({"years": "exposure"}).write_csv(data)
-    write_report(saved, str(data), out, False, {})
+    write_report(saved, Input(str(data)), out, False)
     assert "Leave-one-out" in out.read_text("utf-8")

@@ -82,6 +82,7 @@ TABLES = {
     ("MASS", "cats"): None,
     ("MASS", "crabs"): lambda t: t.assign(sp=t["sp"] + t["sex"]).drop(columns=["sex", "index"]),
     ("MASS", "epil"): None,
+    ("MASS", "fgl"): None,
     ("MASS", "menarche"): lambda t: t.assign(share=t["Menarche"] / t["Total"]),
     ("MASS", "quine"): None,
     ("MASS", "ships"): lambda t: t[t["service"] > 0],
@@ -90,11 +91,13 @@ TABLES = {
     ("carData", "BEPS"): None,
     ("carData", "Mroz"): _event("lfp", "yes"),
     ("carData", "Womenlf"): None,
+    ("datasets", "cars"): None,
     ("datasets", "esoph"): lambda t: t.eval("n = ncases + ncontrols").eval("share = ncases / n"),
     ("datasets", "iris"): None,
     ("datasets", "mtcars"): None,
     ("datasets", "trees"): None,
     ("datasets", "warpbreaks"): None,
+    ("dslabs", "olive"): None,
     ("rpart", "kyphosis"): _event("Kyphosis", "present"),
 }
 
@@ -114,8 +117,31 @@ def table(case):
     return _prepared(case["package"], case["table"]).copy()
 
 
-def design(case):
-    """(X, y) of a NUTS case: dummies for all but a factor's first level, then standardised."""
+def design(case, held_out=False):
+    """(X, y) of a NUTS case: dummies for all but a factor's first level, then standardised.
+
+    With a `step`, only one row in that many is fitted, and up to 40 of the others are `held_out`.
+    """
     data = table(case)
     X = pd.get_dummies(data[case["columns"]], drop_first=True).to_numpy(float)
-    return (X - X.mean(axis=0)) / X.std(axis=0), data[case["target"]].to_numpy()
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), data[case["target"]].to_numpy()
+    if case["likelihood"] == "softmax":
+        y = np.unique(y, return_inverse=True)[1]
+    rows = np.arange(len(y))[:: case["step"]]
+    if held_out:
+        rows = (rest := np.delete(np.arange(len(y)), rows))[:: -(-len(rest) // 40)]
+    return X[rows], y[rows]
+
+
+def estimator(case, **options):
+    """oddsmith's model of a NUTS case."""
+    import oddsmith as od
+
+    prior, name = case["precision"], case["likelihood"]
+    if not isinstance(prior, str):
+        prior = od.Normal(precision=prior, intercept_precision=0.04 if name == "softmax" else None)
+    if name in ("logistic", "softmax", "probit"):
+        return (od.ProbitRegression if name == "probit" else od.LogisticRegression)(
+            prior, **options
+        )
+    return od.GLM(name, "identity" if name == "gaussian" else "log", prior=prior, **options)

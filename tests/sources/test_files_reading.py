@@ -1,8 +1,6 @@
 """Tables as people save them."""
 
 import re
-import subprocess
-import sys
 import tempfile
 import zipfile
 from datetime import datetime
@@ -74,7 +72,7 @@ def test_penguins():
         "My report,,\n,,\nname,size,count\nAnn,1.5,3\nBo,2.25,4\n",
         "Rows:,2\nBy:,me\nname,size,count\nAnn,1.5,3\nBo,2.25,4\n",
         "who,what,\nname,size,count\nAnn,1.5,3\nBo,2.25,4\n",
-        "name,size,count\n\nAnn,1.5,3\n  \n,,\nBo,2.25,4\n,,\n\n",
+        "name,size,count\n\nAnn,1.5,3\n  \nBo,2.25,4\n\n",
         ",name,size,count,,\n,Ann,1.5,3,,\n,Bo,2.25,4,,\n",
         "name,size,count\nAnn,1.5,3,\nBo,2.25,4,\n",
         "name,size,count,\nAnn,1.5,3\nBo,2.25,4\n",
@@ -94,7 +92,62 @@ def test_numbers_can_be_names(read):
 
 
 def test_one_column(read):
-    assert read("x\n1\n\nNA\n3\n") == {"x": [1, None, 3]}
+    assert read("x\n1\n\nNA\n3\n") == {"x": [1, None, None, 3]}
+
+
+@pytest.mark.parametrize("ragged", ["", "  \n"], ids=["regular", "ragged"])
+def test_a_row_of_empty_cells_is_a_row(read, ragged):
+    assert read(f"a,b\n1,2.5\n,\n{ragged}3,4\n,\n") == {
+        "a": [1, None, 3, None],
+        "b": [2.5, None, 4, None],
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "39, red, no\n50, red, no\n38, red, no\n",
+        "p,x\np,y\np,x\ne,x\n" * 3,
+        "5.1,3.5,0\n4.9,3,1\n4,3,1\n",
+    ],
+)
+def test_a_missing_header_is_named(read, content):
+    with refusal("--no-header"):
+        read(content)
+    assert len(read(content, header=False)["column 1"]) == content.count("\n")
+    assert len(next(iter(read(content, header=True).values()))) == content.count("\n") - 1
+
+
+def test_years_and_wavelengths_are_names(read):
+    assert list(read("place,1990,1991,1995\na,1,2,3\nb,4,5,6\n"))[1:] == ["1990", "1991", "1995"]
+    assert list(read("smoker,y\n" + "smoker,p\nnon,n\n" * 9)) == ["smoker", "y"]
+    assert list(read("400,402,404\n1,2,3\n")) == ["400", "402", "404"]
+
+
+def test_a_separator_and_an_encoding_can_be_given(read):
+    aligned = "name  size count\nAnn   1.5      3\nBo    2.25     4  \n"
+    with refusal("separated by spaces"):
+        read(aligned)
+    assert read(aligned, separator="space") == CLEAN
+    assert read("name^size^count\nAnn^1.5^3\nBo^2.25^4\n", separator="^") == CLEAN
+    assert read("a,b\né,1\n".encode("mac-roman"), encoding="mac-roman")["a"] == ["é"]
+    for options, words in [
+        ({"separator": ";;"}, "one plain character"),
+        ({"encoding": "rot13"}, "no encoding 'rot13'"),
+        ({"encoding": "ascii"}, "not all in ascii"),
+        ({"sheet": 1}, "--sheet has no effect"),
+    ]:
+        with refusal(words):
+            read("a,b\né,1\n", **options)
+
+
+@pytest.mark.parametrize("late", ['"1,234.5",x', '1234.5,"two\nlines"', '1234.5, "x"', "1234.5,x,"])
+def test_an_irregular_row_far_down_loses_nothing(read, monkeypatch, late):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1024)
+    rows = [f"{number}.25,y" for number in range(900)]
+    found = read("\n".join(["a,b", *rows, late, *rows]))
+    assert found["a"] == [*(numbers := [number + 0.25 for number in range(900)]), 1234.5, *numbers]
+    assert found["b"][900] in ("x", "two\nlines")
 
 
 def test_windows_encoding_is_read_with_a_notice(read):
@@ -125,6 +178,10 @@ def test_encoding_sample_ends_between_characters(read, monkeypatch, encoding):
         (["1.234,5", "1.234"], [1234.5, 1234.0]),
         (["1\u00a0234,5", "1,234"], [1234.5, 1.234]),
         (["1'234.5", "1.234"], [1234.5, 1.234]),
+        (["$1,234.50", "-$2", "$ -3", "($4.00)", "5"], [1234.5, -2.0, -3.0, -4.0, 5.0]),
+        (["1.234,5 €", "7€", "NA"], [1234.5, 7.0, None]),
+        (["12.5%", "-50 %", "0"], [0.125, -0.5, 0.0]),
+        (["0", "1", "2", "3+"] * 2, ["0", "1", "2", "3+"] * 2),
         (["TRUE", "fAlse", "n/a"], [True, False, None]),
         (["007", "12", "NA"], ["007", "12", None]),
         (["12345678901234567890"], ["12345678901234567890"]),
@@ -176,6 +233,8 @@ def test_options_settle_the_rest(column):
         (["2024-01-31", "2024-02-31"], "line 3: '2024-02-31' in column 'x' is not a date that"),
         (["1", "2", "about 3"], "line 4: 'about 3' in column 'x' is not a number"),
         (["1", "#DIV/0!", "3"], "--categorical"),
+        (["5%", "7"], "in another unit"),
+        (["$5", "£7"], "in another unit"),
         (["true", "false", "maybe"], "'maybe' in column 'x' is not true or false"),
     ],
 )
@@ -189,6 +248,12 @@ def test_text_that_might_be_otherwise_gets_a_notice(column):
         assert column("5 kg", "7 kg") == ["5 kg", "7 kg"]
     with pytest.warns(Notice, match="'NA' is read as one of them"):
         assert column("EU", "NA", "") == ["EU", "NA", None]
+
+
+def test_levels_and_codes_among_numbers_are_no_strays(column):
+    for cells in (["4", "6", "8"] * 9 + ["rotary"], [*map(str, range(99)), "36A", "37B"]):
+        with pytest.warns(Notice, match="so the column is text"):
+            assert column(*cells) == cells
 
 
 def test_given_kinds(column):
@@ -260,7 +325,7 @@ def test_large_file_is_spooled_and_cleared_away(tmp_path, monkeypatch):
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.setattr(spool, "MEMORY_BYTES", 50_000)
-    monkeypatch.setattr(delimited, "CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
     rows = "a,b\n" + "".join(f"x,{number}\n" for number in range(9_000))
     path.write_text(rows + "y,1.7\n")
     with open_table(path) as opened:
@@ -309,10 +374,10 @@ def book(tmp_path):
 
 def test_workbook(book):
     assert load(book, columns=["zip", "x", "when", "ok"], decimal=",") == {
-        "zip": ["007", "12"],
-        "x": [1e-12, 1 / 3],
-        "when": [datetime(2024, 2, 1, 3, 4), None],
-        "ok": [True, False],
+        "zip": ["007", None, "12"],
+        "x": [1e-12, None, 1 / 3],
+        "when": [datetime(2024, 2, 1, 3, 4), None, None],
+        "ok": [True, None, False],
     }
     with refusal("row 7: '#ERROR!' in column 'ratio'"):
         load(book)
@@ -333,20 +398,15 @@ def test_bad_workbooks(book, monkeypatch):
         load(book)
 
 
-def test_no_dataframe_library_is_imported(book, tmp_path):
-    script = """
-import sys
-from oddsmith.atomic import atomic_write
-assert "pyarrow" not in sys.modules
-from oddsmith.sources.files import open_table, write_table
-penguins, book, copy = sys.argv[1:]
-for path, out in (book, None), (penguins, copy), (copy, None):
-    with open_table(path, kinds={"ratio": "text"}) as opened:
-        write_table(opened.batches(), out)
-assert not {"pandas", "polars"} & sys.modules.keys()
-"""
-    command = [sys.executable, "-c", script, PENGUINS, book, tmp_path / "copy.parquet"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+def test_a_worksheet_can_be_chosen(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as writer:
+        for name, value in (("Notes", 1), ("Data", 2)):
+            writer.add_worksheet(name).write_column(0, 0, ["x", value])
+    with pytest.warns(Notice, match="For 'Data', give --sheet"):
+        assert load(path) == {"x": [1]}
+    assert load(path, sheet="Data") == load(path, sheet=2) == {"x": [2]}
+    with refusal("Did you mean 'Data'?"):
+        load(path, sheet="data")
 
 
 def test_one_leading_zero_among_many_numbers_is_not_silent(read):

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import oddsmith as od
-from oddsmith.sources import cluster, supply
+from oddsmith.sources import cluster, data_source
 from tests.data import classes, mixed
 
 DATA = mixed(30_000, 70).sort_values(["event", "group"], ignore_index=True)
@@ -55,7 +55,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def short_chunks(monkeypatch):
-    monkeypatch.setattr(supply, "STREAM_CELLS", 12_000)
+    monkeypatch.setattr(data_source, "STREAM_CELLS", 6_000)
 
 
 def assert_same(model, expected):
@@ -71,7 +71,7 @@ def assert_same(model, expected):
         assert_allclose(model.decision_function(DATA), expected.decision_function(DATA), atol=1e-8)
 
 
-@pytest.mark.filterwarnings("ignore:Cells are missing")
+@pytest.mark.filterwarnings("ignore:Values are missing")
 @pytest.mark.parametrize("source", ["parquet", "csv", "lazy", "dask"])
 @pytest.mark.parametrize("name", MODELS)
 def test_each_source_gives_the_fit_in_memory(name, source, folder):

@@ -75,7 +75,7 @@ def test_the_file_does_not_grow_with_the_rows(tmp_path):
 
 def test_a_version_1_file_opens():
     """Its model is `GLM("poisson", prior=None, formula="y ~ g")` on a: 2, 4 and b: 6, 12."""
-    model = od.load(Path(__file__).with_name("version_1.model"))
+    model = od.load(Path(__file__).parent / "released/version_1.model")
     assert_allclose(model.posterior_.mean, np.log([3, 3]))
     assert_allclose(model.posterior_.std**2, [1 / 6, 1 / 6 + 1 / 18], rtol=1e-6)
     assert_allclose(model.predict(DATA[:2].assign(g=["a", "b"])), [3, 9])
@@ -103,11 +103,11 @@ def rewritten(saved, manifest, compression=zipfile.ZIP_STORED):
 def test_files_that_are_refused(saved, tmp_path):
     manifest, whole = members(saved)["model.json"], saved.read_bytes()
     with pytest.raises(od.ModelFileError, match="newer oddsmith"):
-        od.load(rewritten(saved, manifest.replace(b'"version": 2', b'"version": 3')))
+        od.load(rewritten(saved, manifest.replace(b'"version": 3', b'"version": 4')))
     with pytest.raises(od.ModelFileError, match="compressed"):
         od.load(rewritten(saved, manifest + b" " * 10**7, zipfile.ZIP_DEFLATED))
     with pytest.raises(od.ModelFileError, match="damaged"):
-        od.load(rewritten(saved, manifest.replace(b'"is": "Facts"', b'"is": "os.system"')))
+        od.load(rewritten(saved, manifest.replace(b'"type": "regression"', b'"type": "os.system"')))
     for field, value in [
         ("kind", '"x"'),
         ("event", "2"),
@@ -171,3 +171,10 @@ def test_a_wide_models_file_holds_no_row(model, tmp_path):
         if len(m) == 30 * 401 * 8
     )
     assert np.abs(np.corrcoef(root[:, 1:], X)[:30, 30:]).max() < 0.8
+
+
+def test_a_path_may_start_at_home(saved, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    od.load(saved).save("~/m.odds")
+    assert od.load("~/m.odds").coef_names_ == od.load(tmp_path / "m.odds").coef_names_

@@ -1,7 +1,7 @@
-"""Linear combinations of the weights, with their intervals."""
+"""Linear combinations of the coefficients, with their intervals."""
 
-import itertools
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,98 @@ from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError, suggestion
 from oddsmith.features.encoder import TableEncoder
-from oddsmith.features.terms import Term
 from oddsmith.likelihoods import Binomial, Logistic, Softmax
 from oddsmith.likelihoods.families import Family, NegativeBinomial, Poisson
 from oddsmith.models.posterior import Posterior
+from oddsmith.models.recoding import against_references
 from oddsmith.models.regression import Regression
+from oddsmith.posterior.sampling.mixing import effective_size, r_hat
+from oddsmith.priors.automatic import Kind
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """The rows of the sparse matrix `own` + `loadings` @ `averages`, which is never written out."""
+
+    own: Any
+    loadings: Any
+    averages: Any
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Combinations":
+        own = sparse.csr_array(matrix)
+        return cls(own, sparse.csr_array((own.shape[0], 0)), sparse.csr_array((0, own.shape[1])))
+
+    def mixed(self, matrix: Floats) -> "Combinations":
+        """Each row of `matrix` times these."""
+        mix = sparse.csr_array(matrix)
+        return replace(self, own=mix @ self.own, loadings=mix @ self.loadings)
+
+    def __getitem__(self, rows: Integers) -> "Combinations":
+        return replace(self, own=self.own[rows], loadings=self.loadings[rows])
+
+    def for_classes(self, across: Floats) -> "Combinations":
+        """The same of each row of `across` times the classes' coefficients."""
+        if across.shape == (1, 1):
+            return replace(self, own=self.own * across[0, 0], loadings=self.loadings * across[0, 0])
+        pairs = (across, self.own), (np.eye(len(across)), self.loadings), (across, self.averages)
+        return Combinations(*(sparse.kron(*pair, format="csr") for pair in pairs))
+
+    def times(self, coefficients: Floats) -> Floats:
+        """For a vector, or for one to a column."""
+        found = self.own @ coefficients
+        if self.averages.shape[0]:
+            found += self.loadings @ (self.averages @ coefficients)
+        return np.asarray(found)
+
+    def std(self, posterior: Posterior) -> Floats:
+        common = (self.loadings, self.averages) if self.averages.shape[0] else ()
+        return posterior.std_of(self.own, *common)
+
+
+def named_quantities(posterior: Posterior) -> tuple[Combinations, Integers]:
+    """What the names of one class's coefficients mean in a table, and their columns in the design.
+
+    A level is a difference from its factor's reference. A pooled factor's is from its average.
+    """
+    model, columns = posterior.model, posterior.columns
+    layout, encoder = model.schema.layout, model.schema.encoder
+    if not (model.bayesian and isinstance(encoder, TableEncoder) and encoder.factors):
+        return Combinations.of(sparse.eye_array(len(columns))), columns
+    pooled = [t for t, kind in enumerate(model.term_priors) if kind == Kind.POOLED]
+    matrix = against_references(encoder, set(range(len(layout.terms))) - set(pooled))[:, columns]
+    single = [t for t in pooled if len(encoder.terms[t - 1].parts) == 1 and layout.has_intercept]
+    levels = (layout.term == np.array(single)[:, None]) & ~layout.unseen_level
+    averages = sparse.csr_array(levels / levels.sum(axis=1, keepdims=True)) @ matrix
+    loadings = sparse.csr_array(((layout.term == 0) - 1.0 * levels).T)
+    kept = columns[~(layout.reference & ~model.has_prior(Kind.POOLED))[columns]]
+    return Combinations(matrix, loadings, averages)[kept], kept
+
+
+def estimates_of(
+    posterior: Posterior, rows: Combinations, level: float, ratio: str | None
+) -> dict[str, Any]:
+    """The columns of a table. A sampler's intervals are the quantiles of its draws."""
+    model, std = posterior.model, rows.std(posterior)
+    if model.posterior.sandwich:  # where too few clusters or rows leave no residual, it is zero
+        trusting = Posterior(replace(model, posterior=replace(model.posterior, sandwich=None)))
+        std = np.where(std > 1e-6 * rows.std(trusting), std, np.nan)
+    columns = estimates(model, rows.times(posterior.mean), std, level, ratio)
+    if (chains := posterior.chains) is None:
+        return columns
+    flat = rows.times(chains.reshape(-1, chains.shape[-1]).T).T
+    ends = np.quantile(flat, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    columns["lower"], columns["upper"] = np.exp(ends) if ratio else ends
+    columns[f"P(>{1 if ratio else 0})"] = (flat > 0).mean(axis=0)
+    draws = flat.reshape(*chains.shape[:2], -1)
+    return columns | {"R-hat": r_hat(draws), "ESS": effective_size(draws).round()}
 
 
 def estimates(
     model: Regression, mean: Floats, std: Floats, level: float, ratio: str | None = None
 ) -> dict[str, Any]:
-    """The columns of a table. A Bayesian fit gets the probability of each sign, never a p-value."""
+    """The same of Gaussian quantities. A Bayesian fit gets the probability of each sign, never a
+    p-value."""
     reach = model.quantile(level) * std
     shown = np.exp if ratio else np.asarray
     with np.errstate(all="ignore"):
@@ -65,71 +146,40 @@ def interval_note(model: Regression, level: float) -> list[str]:
 
 
 def contrast(posterior: Posterior, weights: Any, level: float, ratios: bool) -> Table:
-    """`weights` maps names to multipliers, or is a list of such, or a matrix over the weights."""
-    rows = [weights] if isinstance(weights, Mapping) else list(weights)
+    """`weights` maps names to multipliers, or is a list of such, or a matrix over `posterior`."""
+    rows, model = [weights] if isinstance(weights, Mapping) else list(weights), posterior.model
     if rows and isinstance(rows[0], Mapping):
-        matrix = _by_name(posterior, rows)
+        combinations = _by_name(posterior, rows)
         names = [" ".join(f"{m:+g} {name}" for name, m in row.items()) for row in rows]
     else:
         matrix = np.atleast_2d(np.array(rows, float))
-        names = [f"row {i + 1}" for i in range(len(matrix))]
-    if matrix.shape[1:] != posterior.mean.shape:
-        raise InputError(
-            f"A contrast needs one multiplier for each of the {len(posterior.mean)} weights."
-        )
-    model = posterior.model
-    matrix = model.schema.target.event_sign * matrix
-    ratio = require_ratio(model) if ratios else None
-    columns = estimates(model, matrix @ posterior.mean, posterior.std_of(matrix), level, ratio)
+        if matrix.shape[1:] != posterior.mean.shape:
+            raise InputError(
+                f"A contrast needs a multiplier for each of {len(posterior.mean)} coefficients."
+            )
+        combinations, names = Combinations.of(matrix), [f"row {i + 1}" for i in range(len(matrix))]
+    combinations = combinations.for_classes(np.full((1, 1), model.schema.target.event_sign))
+    columns = estimates_of(posterior, combinations, level, require_ratio(model) if ratios else None)
     return Table("Contrasts", {"contrast": names} | columns, notes=interval_note(model, level))
 
 
-def _by_name(posterior: Posterior, rows: list[Mapping[str, float]]) -> Floats:
-    schema, place = posterior.model.schema, {name: j for j, name in enumerate(posterior.names)}
-    references = {schema.layout.names[j] for j in np.flatnonzero(schema.layout.reference)}
-    if posterior.model.likelihood.outputs > 1:
-        references = {f"{label}: {name}" for label in schema.target.names for name in references}
+def _by_name(posterior: Posterior, rows: list[Mapping[str, float]]) -> Combinations:
+    """A name means what it does in the summary, so a reference level is zero."""
+    schema, (quantities, columns) = posterior.model.schema, named_quantities(posterior)
+    classes = schema.target.names if posterior.model.likelihood.outputs > 1 else []
+    prefixes = [f"{label}: " for label in classes] or [""]
+    names = [p + schema.layout.names[j] for p in prefixes[posterior.first :] for j in columns]
+    place = {name: i for i, name in enumerate(names)}
+    zero = {
+        p + schema.layout.names[j]
+        for p in prefixes
+        for j in np.flatnonzero(schema.layout.reference)
+    }
     matrix = np.zeros((len(rows), len(place)))
     for multipliers, row in zip(matrix, rows, strict=True):
         for name, multiplier in row.items():
             if name in place:
                 multipliers[place[name]] = multiplier
-            elif name not in references:  # without a prior, those are zero
+            elif name not in zero:
                 raise InputError(f"There is no coefficient {name!r}. {suggestion(name, place)}")
-    return matrix
-
-
-def against_references(posterior: Posterior) -> tuple[Any, Integers]:
-    """The map from one class's weights to those of a model without reference levels, and which
-    columns of the design those are."""
-    schema, columns = posterior.model.schema, posterior.columns
-    layout, encoder = schema.layout, schema.encoder
-    matrix = sparse.eye_array(layout.width, format="csr")
-    if posterior.model.bayesian and isinstance(encoder, TableEncoder):
-        grids: dict[frozenset[str], tuple[Integers, list[str]]] = {}
-        if layout.has_intercept:
-            grids[frozenset()] = np.zeros((), int), []
-        for t, span in encoder.spans.items():
-            axes = _axes(term := encoder.terms[t])
-            shape = *(len(part.labels) for part in term.numerics), *term.grid
-            grids[frozenset(axes)] = np.arange(span.start, span.stop).reshape(shape), axes
-        # What a term gives the reference level moves to the term without that factor.
-        for term in sorted(encoder.terms, key=lambda term: -len(term.parts)):
-            index, axes = grids[frozenset(_axes(term))]
-            for factor in itertools.compress(term.factors, term.contrasts):
-                by_level = np.moveaxis(index, axes.index(factor.name), 0)
-                rest = [axis for axis in axes if axis != factor.name]
-                gains, losses = np.zeros(0, int), by_level.ravel()
-                if frozenset(rest) in grids:
-                    parent, order = grids[frozenset(rest)]
-                    gains = parent.transpose([order.index(axis) for axis in rest]).ravel()
-                signs = np.repeat([1.0, -1.0], [len(gains), len(losses)])
-                sources = np.resize(by_level[0].ravel(), len(signs))
-                move = sparse.csr_array((signs, (np.append(gains, losses), sources)), matrix.shape)
-                matrix += move @ matrix
-    kept = columns[~layout.reference[columns]]
-    return matrix[kept][:, columns], kept
-
-
-def _axes(term: Term) -> list[str]:
-    return [part.name for part in (*term.numerics, *term.factors)]
+    return quantities.for_classes(np.eye(len(prefixes) - posterior.first)).mixed(matrix)

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.bayes.ep import cavity, matched_site, smoothed
-from oddsmith.bayes.learnt import yielding_precision
-from oddsmith.bayes.skew import without_each_row
+from oddsmith.classical.sandwich import leverage
+from oddsmith.covariance import Full
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
-from oddsmith.inference.sandwich import leverage
 from oddsmith.likelihoods import LabelNoise
+from oddsmith.likelihoods.cubature import ranked
 from oddsmith.likelihoods.families import Family
 from oddsmith.models.regression import Regression, probabilities
-from oddsmith.objectives import Gather, Loss
-from oddsmith.objectives.curvature import Full
+from oddsmith.objectives import HessianRequest, Loss
+from oddsmith.posterior import sites
+from oddsmith.posterior.approximation import keeps_sites
 
 
 def _require_single(model: Regression, what: str) -> None:
@@ -27,7 +27,7 @@ def _require_single(model: Regression, what: str) -> None:
 def residuals(model: Regression, rows: Rows, kind: str) -> Floats:
     """As in R, Pearson and deviance residuals carry the square root of the row's weight."""
     _require_single(model, "Residuals")
-    likelihood, a, y = model.likelihood, model.predictor(rows), rows.target
+    likelihood, a, y = model.likelihood, model.predictor(rows, plug_in=True), rows.target
     response = (y - likelihood.mean(a))[0]
     loss, slope, _ = likelihood.terms(a, y)
     if kind == "response":
@@ -43,13 +43,13 @@ def residuals(model: Regression, rows: Rows, kind: str) -> Floats:
 def influence(model: Regression, loss: Loss) -> dict[str, Floats]:
     """Of each whole row, from the expected information, as R's `hatvalues` and `cooks.distance`."""
     _require_single(model, "Leverage and Cook's distance")
-    point = model.belief.mean
-    information = loss.expand(point, Gather(Full, expected=True))[0].curvature
+    point = model.posterior.mean
+    information = loss.expand(point, HessianRequest(Full, expected=True))[0].curvature
     assert information
-    factor = information.factor(model.belief.prior.precision)
+    covariance = information.inverse(model.posterior.prior.precision)
 
     def block(rows: Rows) -> tuple[Floats, ...]:
-        hat = leverage(factor, rows, model.likelihood.information(rows.predictor(point)), False)
+        hat = leverage(covariance, rows, model.likelihood.information(rows.predictor(point)), False)
         return hat / model.dispersion, residuals(model, rows, "pearson")
 
     hat, pearson = (part.T for part in loss.data.by_row(block))
@@ -80,53 +80,53 @@ class LeaveOneOut:
     targets: Floats
 
 
+def _cavities(model: Regression, rows: Rows, share: Floats) -> tuple[Floats, Floats]:
+    """The mean and covariance of each row's predictors, with `share` of its site taken out."""
+    likelihood, posterior, y = model.likelihood, model.posterior, rows.target
+    assert posterior.inverse_hessian
+    a, power = rows.predictor(posterior.mean), share / model.dispersion
+    covariance = posterior.inverse_hessian.covariances(rows.design) + 1e-200
+    site = sites.expanded(likelihood, y, a)
+    gradient, matrices = site.gradient, site.curvature.matrices()
+    # EP's sites are not kept, but each is determined by its row and the posterior.
+    for _ in range(30 if model.kind in ("ep", "mcmc") and keeps_sites(likelihood) else 0):
+        room = 0.98 / np.maximum(_leverage(covariance, power * matrices), 0.98)
+        without = sites.cavity(a, covariance, power * gradient, power * room * matrices)
+        if len(a) > 1:
+            site = sites.filtered(y, a, without, power, ranked(a))
+        else:
+            site = sites.propagated(likelihood, y, (a, covariance[0]), without, power)
+        gradient, matrices = (
+            (gradient + site.gradient) / 2,
+            (matrices + site.curvature.matrices()) / 2,
+        )
+    largest = _leverage(covariance, power * matrices)
+    alone = (largest > 1 - 1e-6) & (not model.bayesian)
+    room = np.minimum((1 - 1e-6) / np.maximum(largest, 1e-300), 1)
+    mean, wider = sites.cavity(a, covariance, power * gradient, power * room * matrices)
+    return np.where(alone, np.nan, mean), wider if len(a) > 1 else wider[0]
+
+
+def _leverage(covariance: Floats, matrices: Floats) -> Floats:
+    """The largest share of a row's precision, in any direction, that its own site gives it."""
+    product = covariance.T @ matrices.T
+    return np.asarray(
+        product[:, 0, 0] if len(covariance) == 1 else np.linalg.eigvals(product).real.max(axis=1)
+    )
+
+
 def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
     """Divide each row's own Gaussian site out of the posterior. A frequency goes down by one."""
-    likelihood, belief = model.likelihood, model.belief
-    point, hessian = belief.evidence.point, belief.evidence.curvature
+    likelihood, hessian = model.likelihood, model.posterior.curvature
     if model.kind == "mode" or not (hessian and hessian.exact):
         raise InputError(
             "Leave-one-out predictions need a full covariance: fit with posterior='laplace'."
         )
-    factor = hessian.factor(belief.prior.precision)
-    scale, yielding = 1 / model.dispersion, None
-    if model.prior == "auto":
-        precision = yielding_precision(model.schema.layout, belief.prior.precision, belief.mean)
-        yielding = hessian.factor(precision)
-
-    def fitted_variance(rows: Rows) -> Floats:
-        return np.asarray(np.maximum(factor.latent(rows.design), 1e-200))
-
-    def single(rows: Rows, share: Floats) -> tuple[Floats, Floats]:
-        a, variance, y = rows.predictor(point), fitted_variance(rows), rows.target
-        _, slope, curvature = likelihood.terms(a, y)
-        slope, precision = slope * scale, curvature().diagonal * scale
-        mean, wider = cavity(a, variance, share * slope, share * precision)
-        # EP's sites are not kept, but each is determined by its row and the posterior.
-        for step in range(60 if model.kind == "ep" else 0):
-            terms = smoothed(likelihood, model.dispersion, mean, wider, y, (a, variance))
-            _, pull, matched = matched_site(terms, mean - a, wider)
-            rate = 0.5 if step else 1
-            precision += rate * (np.minimum(matched, 0.98 / variance) - precision)
-            slope += rate * (pull - slope)
-            mean, wider = cavity(a, variance, share * slope, share * precision)
-        if yielding:  # the prior that is learnt without the row gives way further than a fixed one
-            looser = np.maximum(yielding.latent(rows.design), variance)
-            mean = a + (mean - a) * looser / variance
-        return np.where(share * precision * variance < 1 - 1e-6, mean, np.nan), wider
-
-    def several(rows: Rows, share: Floats) -> tuple[Floats, Floats]:
-        mean, variance = without_each_row(likelihood, factor, rows, point, share)
-        return mean, np.maximum(variance, 0)
 
     def block(rows: Rows) -> tuple[Floats, ...]:
         y, weight = rows.target, rows.weighted(np.ones(len(rows)))
-        share = np.minimum(weight, 1) if model.facts.weights == "frequency" else weight
-        mean, variance = (several if likelihood.outputs > 1 else single)(rows, share)
-        # The mode without the row is stretched as the mode with it was.
-        if belief.shift is not None:
-            mean += belief.stretch * (mean - rows.predictor(point))
-            mean += rows.design.apply(belief.shift)
+        share = np.minimum(weight, 1) if model.statistics.weights == "frequency" else weight
+        mean, variance = _cavities(model, rows, share)
         variance = variance * model.averages
         if not isinstance(likelihood, Family):
             seen = predicted = probabilities(likelihood.averaged(mean, variance))
@@ -135,11 +135,12 @@ def leave_one_out(model: Regression, loss: Loss) -> LeaveOneOut:
             shares = np.stack([1 - y, y]) if len(seen) == 2 else np.arange(len(seen))[:, None] == y
             return predicted, -np.where(shares > 0, shares * np.log(seen), 0).sum(axis=0), weight, y
         dispersion: Any = model.dispersion
-        if model.facts.weights == "precision" and likelihood.dispersed:
+        if model.statistics.weights == "precision" and likelihood.dispersed:
             dispersion, weight = dispersion / weight, np.ones(len(rows))
         if model.averages:
-            near = rows.predictor(belief.mean), fitted_variance(rows)
-            losses = smoothed(likelihood, dispersion, mean, variance, y, near).loss.ravel()
+            a = rows.predictor(model.posterior.mean)
+            near = a, np.maximum(model.variance(rows, a), 1e-200)
+            losses = likelihood.smoothed(mean, variance, y, near, 1 / dispersion).loss.ravel()
         else:
             losses = likelihood.terms(mean, y).loss[0] / dispersion
         losses = losses - likelihood.log_constant(y, dispersion)

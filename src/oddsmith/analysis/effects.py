@@ -12,10 +12,11 @@ from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, namespace, total
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
-from oddsmith.features.batch import Batch, evaluate
+from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.terms import Numeric
+from oddsmith.features.values import evaluate
 from oddsmith.models.predict import encoded
 from oddsmith.models.regression import Regression
 from oddsmith.sources.source import Source, sum_blocks
@@ -37,9 +38,9 @@ def marginal_effects(
     if not weight:
         raise InputError("There are no rows to average over.")
     values, gradients = (np.stack(part, axis=1) / weight for part in zip(*changes, strict=True))
-    flat, std = gradients.reshape(-1, *model.weights.shape), np.zeros(values.size)
-    if model.factor:
-        std = np.sqrt(np.maximum((model.factor.solve(flat) * flat).sum(axis=(1, 2)), 0))
+    flat, std = gradients.reshape(-1, *model.coefficients.shape), np.zeros(values.size)
+    if model.covariance:
+        std = np.sqrt(np.maximum((model.covariance.solve(flat) * flat).sum(axis=(1, 2)), 0))
 
     names = [label for name in columns for label in _labels(model, name)]
     table = {"class": np.repeat(target.names, len(names)).tolist()} if len(values) > 1 else {}
@@ -70,7 +71,7 @@ def _changes(model: Regression, names: Sequence[str], batch: Batch) -> tuple[Any
             model, batch if column is None else _with(model, batch, column), lambda _: None
         )
         rows = rows if shift is None else rows.centred(-shift)
-        size = rows.design.profile.block_rows(len(model.weights))
+        size = rows.design.profile.block_rows(len(model.coefficients))
         return list(sum_blocks(functools.partial(_block, model), size, rows))
 
     def record(after: list[Floats], before: list[Floats], width: float = 1) -> None:
@@ -79,7 +80,7 @@ def _changes(model: Regression, names: Sequence[str], batch: Batch) -> tuple[Any
     for name in names:
         if not isinstance(encoder, TableEncoder):
             j = encoder.layout.names.index(name)
-            step = 1e-4 / max(np.abs(model.weights[:, j]).max(), 1e-8)
+            step = 1e-4 / max(np.abs(model.coefficients[:, j]).max(), 1e-8)
             shift = step * (np.arange(len(model.centre)) == j)
             record(summed(shift=shift), summed(shift=-shift), 2 * step)
         elif factor := encoder.factors.get(name):
@@ -106,7 +107,7 @@ def _with(model: Regression, batch: Batch, column: Column) -> Batch:
     """The formula's offsets move with their column, as its terms do."""
     features, offset = batch.features | {column.name: column}, batch.offset
     for value in model.schema.reader.offsets:
-        if value.column == column.name and offset is not None:
+        if column.name in value.columns and offset is not None:
             offset = offset + (evaluate(value, features) - evaluate(value, batch.features))
     return replace(batch, features=features, offset=offset)
 

@@ -1,6 +1,5 @@
 """Tests of whole terms, and profile intervals. Those that refit take the training rows again."""
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,40 +11,41 @@ from scipy import optimize, sparse, special
 from oddsmith.analysis.contrasts import require_ratio
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats
-from oddsmith.bayes.dispersion import Mode
-from oddsmith.bayes.edge import mode_within_limits
+from oddsmith.classical.firth import Jeffreys
+from oddsmith.covariance import Full
 from oddsmith.errors import InputError, suggestion
-from oddsmith.features.intake import Intake
-from oddsmith.inference.firth import Jeffreys
-from oddsmith.models.measures import saturated_loss
+from oddsmith.features.model_frame import ModelFrame
 from oddsmith.models.options import Options
 from oddsmith.models.posterior import Posterior
-from oddsmith.models.problem import flat_penalty, null_point, plan_for, weighted
+from oddsmith.models.problem import flat_penalty, null_point, weighted
 from oddsmith.models.regression import Regression
+from oddsmith.models.structure import plan_for
 from oddsmith.objectives import Loss, Objective, Penalty
-from oddsmith.objectives.curvature import Full
-from oddsmith.solvers import Plan, Result, StartError
+from oddsmith.solvers import Result, StartError, find_mode
 
 
-def training_loss(model: Regression, intake: Intake, centre: Floats | None = None) -> Loss:
-    target, facts = intake.require_rows(), model.facts
-    if facts.deviance is None:
+def training_loss(model: Regression, frame: ModelFrame, centre: Floats | None = None) -> Loss:
+    target, statistics = frame.require_rows(), model.statistics
+    if statistics.deviance is None:
         raise InputError(
             "After `partial_fit` the training rows cannot be recognised, so this needs one `fit`."
         )
-    if target.n_rows != facts.n_rows:
+    if target.n_rows != statistics.n_rows:
         raise InputError(
-            f"This needs the rows that the model was fitted to. It used {facts.n_rows:,}, and "
+            f"This needs the rows that the model was fitted to. It used {statistics.n_rows:,}, and "
             f"these are {target.n_rows:,}."
         )
-    data = weighted(intake, Options(weights=facts.weights)).centred(
+    data = weighted(frame, Options(weights=statistics.weights)).centred(
         model.centre if centre is None else centre
     )
     loss = Loss(data, model.likelihood, model.dispersion)
     if centre is None:
-        saturated = data.sweep(functools.partial(saturated_loss, model.likelihood))
-        deviance = 2 * (loss.expand(model.belief.mean)[0].value * model.dispersion - saturated)
-        if abs(deviance - facts.deviance) > 0.01 * model.dispersion + 1e-6 * facts.deviance:
+        saturated = loss.saturated()
+        deviance = 2 * (loss.expand(model.posterior.mean)[0].value * model.dispersion - saturated)
+        if (
+            abs(deviance - statistics.deviance)
+            > 0.01 * model.dispersion + 1e-6 * statistics.deviance
+        ):
             raise InputError(
                 "This needs the rows, weights and offsets that the model was fitted to, and "
                 "these differ."
@@ -62,29 +62,26 @@ def _require_likelihood_fit(model: Regression, what: str) -> None:
 
 
 def _refitter(model: Regression, loss: Loss) -> Callable[[Penalty, Floats], Result]:
-    if model.belief.sandwich:
+    if model.posterior.sandwich:
         raise InputError(
             "With robust errors the likelihood is not trusted, so use the Wald results."
         )
-    if model.facts.on_edge:
+    if model.statistics.on_edge:
         raise InputError(
             "The fit lies on the edge of the link's range, where likelihood ratios are not "
             "chi-squared. Use a link that has no edge, or the bootstrap."
         )
-    plan = plan_for(loss.data, model.likelihood, Options(), Full)
-
-    def search(plan: Plan, objective: Objective, start: Floats) -> Mode:
-        return Mode(objective, plan.minimise(objective, start, 1e-10))
+    plan = replace(plan_for(loss.data, model.likelihood, Options(tol=1e-10), Full), point_only=True)
 
     def refit(penalty: Penalty, start: Floats) -> Result:
         if model.prior is not None:
-            firth = Jeffreys(loss, penalty, model.belief.prior.precision)
-            return firth.minimise(penalty.admit(start), 1e-10)
+            firth = Jeffreys(loss, penalty, model.posterior.prior.precision)
+            return firth.minimise(penalty.project(start), 1e-10)
         objective = Objective(loss, penalty)
-        mode = mode_within_limits(search, plan, objective, _inside(objective, start))
+        mode = find_mode(plan, objective, _inside(objective, start))
         if mode.on_edge:  # its value has the barrier in it
-            return replace(mode.result, value=objective.evaluate(mode.result.point).value)
-        return mode.result
+            return replace(mode, value=objective.evaluate(mode.point).value)
+        return mode
 
     return refit
 
@@ -92,18 +89,18 @@ def _refitter(model: Regression, loss: Loss) -> Callable[[Penalty, Floats], Resu
 def _inside(objective: Objective, start: Floats) -> Floats:
     """A start near this one at which every mean is valid, if smaller slopes or another intercept
     give one. Moving a single weight may leave the link's range where moving several would not."""
-    admit, unit = objective.penalty.admit, abs(start[0, 0]) or 1.0
+    project, unit = objective.penalty.project, abs(start[0, 0]) or 1.0
     if objective.loss.likelihood.unbounded:
-        return admit(start)
+        return project(start)
     shifts = [0, *(sign * unit * 4.0**k for k in range(-3, 3) for sign in (1, -1))]
     for share, shift in itertools.product((1, 0.5, 0), shifts):
-        point = admit(np.append(start[:, :1] + shift, share * start[:, 1:], axis=1))
+        point = project(np.append(start[:, :1] + shift, share * start[:, 1:], axis=1))
         if np.isfinite(objective.evaluate(point).value):
             return point
     raise StartError
 
 
-def term_tests(posterior: Posterior, intake: Intake | None) -> Table:
+def term_tests(posterior: Posterior, frame: ModelFrame | None) -> Table:
     """Each term that no other contains, as in R's `drop1`."""
     model, layout = posterior.model, posterior.model.schema.layout
     _require_likelihood_fit(model, "Tests")
@@ -118,32 +115,37 @@ def term_tests(posterior: Posterior, intake: Intake | None) -> Table:
     for term in terms:
         own = np.flatnonzero(owner == term)
         std = posterior.std[own]
-        correlation = posterior.times(sparse.eye_array(len(owner), format="csr")[own].toarray())[
-            :, own
-        ] / np.outer(std, std)
+        picked = sparse.eye_array(len(owner), format="csr")[own]
+        correlation = posterior.covariance_of(picked) / np.outer(std, std)
         singular = np.linalg.eigvalsh(correlation)[0] < 1e-12  # as with fewer clusters than levels
         score = posterior.mean[own] / std
         statistics.append(np.nan if singular else score @ np.linalg.solve(correlation, score))
     title = "Wald tests of terms"
-    if intake:
-        title, loss = "Likelihood-ratio tests of terms", training_loss(model, intake)
-        refit, start = _refitter(model, loss), null_point(intake, model.likelihood)
-        full = refit(model.belief.prior, model.belief.mean).value
-        rank = (model.belief.prior.precision < np.inf).sum()
+    if frame:
+        title, loss = "Likelihood-ratio tests of terms", training_loss(model, frame)
+        refit, start = _refitter(model, loss), null_point(frame, model.likelihood)
+        full = refit(model.posterior.prior, model.posterior.mean).value
+        rank = (model.posterior.prior.precision < np.inf).sum()
         for i, term in enumerate(terms):
             penalty = flat_penalty(loss.data, layout, len(start), layout.term == term)[0]
             statistics[i] = max(0.0, 2 * (refit(penalty, start).value - full))
             freedom[i] = (rank - (penalty.precision < np.inf).sum()) * max(1, len(start) - 1)
-    columns = {
-        "term": [layout.terms[t] for t in terms],
-        "df": freedom,
-        "chi-square": np.array(statistics),
-    }
-    return Table(title, columns | {"p-value": special.chdtrc(freedom, statistics)})
+    columns = {"term": [layout.terms[t] for t in terms], "df": freedom}
+    return Table(
+        title, columns | significance(np.array(statistics), freedom, model.residual_freedom)
+    )
+
+
+def significance(statistic: Floats, freedom: Any, residual: float | None) -> dict[str, Any]:
+    """Chi-square's test, or F's where the variance was estimated with `residual` freedom."""
+    if residual is None:
+        return {"chi-square": statistic, "p-value": special.chdtrc(freedom, statistic)}
+    ratio = statistic / freedom
+    return {"chi-square": statistic, "F": ratio, "p-value": special.fdtrc(freedom, residual, ratio)}
 
 
 def profile_intervals(
-    posterior: Posterior, intake: Intake, level: float, names: Sequence[str] | None, ratios: bool
+    posterior: Posterior, frame: ModelFrame, level: float, names: Sequence[str] | None, ratios: bool
 ) -> Table:
     """Where the best attainable log-likelihood has fallen by half a chi-square quantile."""
     model, layout = posterior.model, posterior.model.schema.layout
@@ -160,12 +162,12 @@ def profile_intervals(
     model.quantile(level)
     chosen = [posterior.names.index(name) for name in names or posterior.names]
     z = special.ndtri((1 + level) / 2)
-    centred, flat = _refitter(model, training_loss(model, intake)), model.belief.prior
+    centred, flat = _refitter(model, training_loss(model, frame)), model.posterior.prior
     ends = np.zeros((len(chosen), 2))
     for row, i in enumerate(chosen):
-        j, refit, best = posterior.columns[i], centred, model.belief.mean
+        j, refit, best = posterior.columns[i], centred, model.posterior.mean
         if j == 0:  # the intercept is about the user's origin
-            refit = _refitter(model, training_loss(model, intake, 0 * model.centre))
+            refit = _refitter(model, training_loss(model, frame, 0 * model.centre))
             best = posterior.uncentred(best)
         held = replace(
             flat, precision=np.where(np.arange(layout.width) == j, np.inf, flat.precision)

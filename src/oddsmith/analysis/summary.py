@@ -1,13 +1,16 @@
 """The summary of a fitted model."""
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from oddsmith.analysis.contrasts import against_references, estimates, interval_note, require_ratio
+from oddsmith.analysis.checks import checks
+from oddsmith.analysis.contrasts import estimates_of, interval_note, named_quantities, require_ratio
 from oddsmith.analysis.table import Table
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.covariance import Diagonal, Kronecker
 from oddsmith.designs import Role
 from oddsmith.errors import InputError, listed
 from oddsmith.features.encoder import TableEncoder
@@ -17,31 +20,44 @@ from oddsmith.likelihoods import LabelNoise
 from oddsmith.likelihoods.families import NegativeBinomial
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.posterior import Posterior
-from oddsmith.models.regression import Facts, Regression
+from oddsmith.models.regression import Regression
+from oddsmith.models.statistics import FitStatistics
+from oddsmith.posterior.gaussian import effective_parameters
+from oddsmith.priors.automatic import Kind
 
 FEW_GROUPS = 30
 
 PRIORS = {
     None: "none (maximum likelihood)",
-    "auto": "auto (heavy-tailed, its scales learnt from the data)",
-    "ard": "ard (a learnt precision for each weight)",
+    "ard": "ard (a learnt precision for each coefficient)",
     "jeffreys": "Jeffreys (Firth's correction)",
 }
-POSTERIORS = {
+METHODS = {
     "laplace": "Laplace",
     "ep": "expectation propagation (EP)",
-    "diagonal": "diagonal Laplace",
-    "kronecker": "Kronecker-factored Laplace",
+    "variational": "variational Gaussian",
     "mode": "the mode alone",
 }
+STRUCTURES = {Diagonal: "diagonal ", Kronecker: "Kronecker-factored "}
+TERM_PRIORS = {
+    Kind.FIXED: "With the prior that was given",
+    Kind.WEAK: "Under a weak prior",
+    Kind.ADAPTIVE: "Shrunk, by a heavy-tailed prior with a learnt scale",
+    Kind.POOLED: "Pooled, each with a learnt scale, and shown against its average level",
+}
+FOLDED = 3
+"""A pooled factor prints this many of its highest levels, and of its lowest."""
 
 
-def information_criteria(facts: Facts) -> dict[str, float | None]:
-    """A Bayesian fit counts only the weights that the data determine."""
-    if facts.log_likelihood is None or facts.parameters is None:
+def information_criteria(statistics: FitStatistics) -> dict[str, float | None]:
+    """A Bayesian fit counts only the coefficients that the data determine."""
+    if statistics.log_likelihood is None or statistics.parameters is None:
         return {"AIC": None, "BIC": None}
-    count, misfit = facts.parameters + facts.extra_parameters, -2 * facts.log_likelihood
-    return {"AIC": misfit + 2 * count, "BIC": misfit + math.log(facts.observations) * count}
+    count, misfit = (
+        statistics.parameters + statistics.extra_parameters,
+        -2 * statistics.log_likelihood,
+    )
+    return {"AIC": misfit + 2 * count, "BIC": misfit + math.log(statistics.observations) * count}
 
 
 def summarise(
@@ -50,46 +66,77 @@ def summarise(
     model, schema = posterior.model, posterior.model.schema
     layout, classes, notes = schema.layout, schema.target.names, []
     ratio = require_ratio(model) if ratios else None
-    within, columns = sparse.eye_array(len(posterior.columns), format="csr"), posterior.columns
-    if ratios:
-        within, columns = against_references(posterior)
-        telling = (columns > 0) & (layout.roles[columns] != Role.BASIS)
-        for term in np.unique(layout.term[layout.roles == Role.BASIS]):
-            telling &= layout.term[columns] != term
-            notes.append(f"{layout.terms[term]} has no single ratio. Plot its effect instead.")
-        within, columns = within[np.flatnonzero(telling)], columns[telling]
+    within, columns = named_quantities(posterior)
+    smooth = np.unique(layout.term[(layout.roles == Role.BASIS) & (model.bayesian or ratios)])
+    telling = ~np.isin(layout.term[columns], smooth) & (columns >= ratios)
+    within, columns = within[np.flatnonzero(telling)], columns[telling]
     across, labels = _class_contrasts(posterior, reference, ratios)
-    matrix = sparse.kron(across, within, format="csr")
     table: dict[str, Any] = {"class": np.repeat(labels, len(columns)).tolist()} if labels else {}
     table["term"] = [layout.names[j] for j in columns] * len(across)
-    table |= estimates(model, matrix @ posterior.mean, posterior.std_of(matrix), level, ratio)
+    table |= estimates_of(posterior, within.for_classes(across), level, ratio)
+    terms = np.tile(layout.term[columns], len(across))
+    if len(smooth):
+        table, terms = _with_smooth_terms(model, table, terms, smooth)
+        notes.append("A smooth term has no single coefficient. Plot its effect instead.")
 
     notes += interval_note(model, level)
     if labels and len(labels) < len(classes):
         notes.append(f"Each class is compared with {listed(set(classes) - set(labels))}.")
-    if ratios or not model.bayesian:
-        notes += _reference_note(schema)
-    elif layout.reference.any():
-        notes.append(
-            "Every level has a weight, and only their differences are well determined. "
-            "Ask for ratios or contrasts to see those."
-        )
-    if 0 < model.facts.n_groups < FEW_GROUPS:
+    notes += _reference_note(model) + _prior_notes(model) + checks(model)
+    if 0 < model.statistics.n_groups < FEW_GROUPS:
         notes.append(f"With under {FEW_GROUPS} groups, clustered errors tend to be too small.")
-    if aliased := [layout.names[j] for j in model.facts.aliased]:
+    if aliased := [layout.names[j] for j in model.statistics.aliased]:
         notes.append(f"Dropped, because earlier columns determine them: {listed(aliased, 20)}.")
-    sections = np.tile(layout.term[columns], len(across)).tolist()
     return Table(
         model.likelihood.describe(),
         table,
         _head(model),
         notes + _column_notes(schema),
-        sections if len(across) == 1 else table["class"],
+        table.get("class", terms.tolist()),
+        _folded(model, table[ratio or "estimate"], terms),
     )
 
 
+def _with_smooth_terms(
+    model: Regression, table: dict[str, Any], terms: Integers, smooth: Any
+) -> tuple[dict[str, Any], Integers]:
+    """With one row for each, which has its effective degrees of freedom."""
+    layout, posterior = model.schema.layout, model.posterior
+    freedom = np.full(len(smooth), np.nan)
+    if inverse := posterior.inverse_hessian:
+        variances, precision = inverse.variances(), posterior.prior.precision
+        owned = (layout.term == term for term in smooth)
+        freedom[:] = [effective_parameters(variances[:, own], precision[own]) for own in owned]
+    added: dict[str, Any] = {
+        "class": [""] * len(smooth),
+        "term": [layout.terms[t] for t in smooth],
+        "edf": freedom,
+    }
+    table, terms = table | {"edf": np.full(len(terms), np.nan)}, np.append(terms, smooth)
+    order = np.arange(len(terms)) if "class" in table else np.argsort(terms, kind="stable")
+    whole = {n: np.append(v, added.get(n, freedom * np.nan))[order] for n, v in table.items()}
+    return {n: v.tolist() if v.dtype.kind == "U" else v for n, v in whole.items()}, terms[order]
+
+
+def _folded(model: Regression, values: Floats, terms: Integers) -> Mask:
+    """The rows that are not printed."""
+    hidden = np.zeros(len(terms), bool)
+    for term in np.unique(model.schema.layout.term[model.has_prior(Kind.POOLED)]):
+        rows = np.flatnonzero(terms == term)
+        hidden[rows[np.argsort(values[rows])][FOLDED:-FOLDED]] = True
+    return hidden
+
+
+def _prior_notes(model: Regression) -> list[str]:
+    terms, notes = model.schema.layout.terms, []
+    for kind, words in TERM_PRIORS.items():
+        names = [terms[t] for t, own in enumerate(model.term_priors) if t and own == kind]
+        notes += [f"{words}: {listed(names, 12)}."] * bool(names)
+    return notes
+
+
 def _class_contrasts(posterior: Posterior, reference: Any, ratios: bool) -> tuple[Any, list[str]]:
-    """Which combinations of the classes' weights to show, and their names."""
+    """Which combinations of the classes' coefficients to show, and their names."""
     target, outputs = posterior.model.schema.target, posterior.model.likelihood.outputs
     if outputs == 1:
         if reference is not None:
@@ -97,26 +144,30 @@ def _class_contrasts(posterior: Posterior, reference: Any, ratios: bool) -> tupl
         return np.full((1, 1), target.event_sign, float), []
     across, labels = np.eye(outputs), target.names
     if reference is not None or ratios or posterior.has_reference:
-        base = 0 if reference is None else target.position(reference, "The reference")
+        base = (
+            target.reference if reference is None else target.position(reference, "The reference")
+        )
         across = np.delete(across - across[base], base, 0)
         labels = labels[:base] + labels[base + 1 :]
     return across[:, posterior.first :], labels
 
 
-def _rows_head(schema: Schema, facts: Facts) -> dict[str, Any]:
+def _rows_head(schema: Schema, statistics: FitStatistics) -> dict[str, Any]:
     target, head = schema.target, dict[str, Any]()
     head["Target"] = target.name
     if target.event is not None:
         head["Event"] = target.names[target.event]
     if len(target.names) > 2:
         head["Classes"] = listed(target.names)
-    head["Rows used"] = facts.n_rows
-    if facts.left_out:
-        head["Rows left out"] = ", ".join(f"{n:,} with {why}" for why, n in facts.left_out.items())
-    if facts.weights != "frequency":
-        head["Weights"] = f"{facts.weights} weights"
-    elif facts.observations != facts.n_rows:
-        head["Total weight"] = float(facts.observations)
+    head["Rows used"] = statistics.n_rows
+    if statistics.left_out:
+        head["Rows left out"] = ", ".join(
+            f"{n:,} with {why}" for why, n in statistics.left_out.items()
+        )
+    if statistics.weights != "frequency":
+        head["Weights"] = f"{statistics.weights} weights"
+    elif statistics.observations != statistics.n_rows:
+        head["Total weight"] = float(statistics.observations)
     offsets = [
         f"{name} ({role})"
         for role, name in schema.reader.named.items()
@@ -132,57 +183,65 @@ def _rows_head(schema: Schema, facts: Facts) -> dict[str, Any]:
 
 
 def _head(model: Regression) -> dict[str, Any]:
-    facts, likelihood = model.facts, model.likelihood
-    head = _rows_head(model.schema, facts)
+    statistics, likelihood = model.statistics, model.likelihood
+    head = _rows_head(model.schema, statistics)
     head["Prior"] = PRIORS.get(model.prior, model.prior)
     if model.kind == "estimate":
-        groups = f", {facts.n_groups:,} groups" if facts.errors == "cluster" else ""
-        head["Standard errors"] = facts.errors + groups
+        groups = f", {statistics.n_groups:,} groups" if statistics.errors == "cluster" else ""
+        head["Standard errors"] = statistics.errors + groups
     else:
-        moved = ", recentred on its mean" if model.belief.shift is not None else ""
-        head["Posterior"] = POSTERIORS[model.kind] + moved
-    if facts.stopped:
-        head["NOT CONVERGED"] = facts.stopped
-    if facts.on_edge:
+        head["Posterior"] = _method(model)
+        if model.posterior.sandwich:
+            head["Intervals"] = f"robust ({statistics.errors})"
+    if statistics.stopped:
+        head["NOT CONVERGED"] = statistics.stopped
+    if statistics.on_edge:
         head["ON THE EDGE"] = "of the link's range, so the intervals are too narrow"
     if isinstance(likelihood, LabelNoise):
-        head["Label noise"] = _noise(likelihood, facts, model.schema.target)
+        head["Label noise"] = _noise(likelihood, statistics, model.schema.target)
     if isinstance(likelihood, NegativeBinomial):
         head["Shape"] = likelihood.shape if likelihood.shape < 1e5 else "infinite, as for Poisson"
-    if facts.pearson is not None or model.dispersion != 1:
+    if statistics.pearson is not None or model.dispersion != 1:
         head["Dispersion"] = model.dispersion
     figures = {
-        "Log-likelihood": facts.log_likelihood,
-        "Log evidence": facts.log_evidence,
-        "Deviance": facts.deviance,
-        "Null deviance": facts.null_deviance,
+        "Log-likelihood": statistics.log_likelihood,
+        "Log evidence": statistics.log_evidence,
+        "Deviance": statistics.deviance,
+        "Null deviance": statistics.null_deviance,
     }
     if model.bayesian:
-        figures["Effective weights"] = facts.parameters and round(facts.parameters, 2)
-    elif facts.parameters is not None:
-        figures["Residual df"] = float(facts.observations - facts.parameters)
+        figures["Effective parameters"] = statistics.parameters and round(statistics.parameters, 2)
+    elif statistics.parameters is not None:
+        figures["Residual df"] = float(statistics.observations - statistics.parameters)
     return head | {
-        name: v for name, v in (figures | information_criteria(facts)).items() if v is not None
+        name: v for name, v in (figures | information_criteria(statistics)).items() if v is not None
     }
 
 
-def _noise(likelihood: LabelNoise, facts: Facts, target: Target) -> str:
+def _method(model: Regression) -> str:
+    if draws := model.posterior.draws:
+        return "MCMC, {} chains of {} draws".format(*draws.coefficients.shape[:2])
+    structure: Any = model.covariance and type(model.posterior.curvature)
+    return STRUCTURES.get(structure, "") + METHODS[model.kind]
+
+
+def _noise(likelihood: LabelNoise, statistics: FitStatistics, target: Target) -> str:
     if len(set(likelihood.floors)) > 1:
         positives, negatives = likelihood.floors[:: -target.event_sign]
         return f"{positives:g} false positives, {negatives:g} false negatives"
-    if facts.nuisance_std is None:
+    if statistics.nuisance_std is None:
         return f"{likelihood.rate:.4g} of labels"
-    std = facts.nuisance_std * likelihood.rate * likelihood.span
+    std = statistics.nuisance_std * likelihood.rate * likelihood.span
     return f"{likelihood.rate:.4g} of labels, learnt (std {std:.2g})"
 
 
-def _reference_note(schema: Schema) -> list[str]:
-    terms = schema.encoder.terms if isinstance(schema.encoder, TableEncoder) else ()
+def _reference_note(model: Regression) -> list[str]:
+    terms, kinds = getattr(model.schema.encoder, "terms", ()), model.term_priors[1:]
     levels = {
         f.labels[0]: None
-        for t in terms
+        for t, kind in itertools.zip_longest(terms, kinds[: len(terms)])
         for f, drops in zip(t.factors, t.contrasts, strict=True)
-        if drops
+        if drops and kind != Kind.POOLED
     }
     return [f"Reference levels: {', '.join(levels)}."] if levels else []
 
@@ -208,15 +267,14 @@ def _column_notes(schema: Schema) -> list[str]:
             f"Taken as numbers, though they have few values: {listed(findings.few_valued, 20)}. "
             "If they are codes, make them categorical."
         )
-    if findings.gaps:
-        counts = [f"{name} {count:,}" for name, count in findings.gaps.items()]
-        handling = (
-            "Those rows are left out."
-            if schema.missing == "drop"
-            else "Each such column has a (missing) term."
-        )
+    if findings.missing:
+        counts = [f"{name} {count:,}" for name, count in findings.missing.items()]
+        dropped = [name for name in findings.missing if schema.drops_missing(name)]
+        handling = f" Rows that lack {listed(dropped)} are left out." * bool(dropped)
+        if len(dropped) < len(counts):
+            handling += f" Each {'other' if dropped else 'such'} column has a (missing) term."
         notes.append(
-            f"Missing cells: {', '.join(counts[:30])}{', …' * (len(counts) > 30)}. {handling}"
+            f"Missing values: {', '.join(counts[:30])}{', …' * (len(counts) > 30)}.{handling}"
         )
     notes += [f"Left out: {name}, because {why}." for name, why in findings.ignored.items()]
     return notes + [f"{words} alone predicts every target." for words in findings.telling]
@@ -225,7 +283,7 @@ def _column_notes(schema: Schema) -> list[str]:
 def summarise_classes(model: Discriminant, title: str) -> Table:
     """Each column's mean in each class, and Fisher's directions where there is one covariance."""
     layout, classes = model.schema.layout, model.schema.target.names
-    columns, head = layout.shown[layout.shown > 0], _rows_head(model.schema, model.facts)
+    columns, head = layout.shown[layout.shown > 0], _rows_head(model.schema, model.statistics)
     head["Class priors"] = ", ".join(
         f"{n} {p:.3g}" for n, p in list(zip(classes, model.priors, strict=True))[:12]
     )
@@ -236,7 +294,7 @@ def summarise_classes(model: Discriminant, title: str) -> Table:
     table: dict[str, Any] = {"term": [layout.names[j] for j in columns]}
     table |= {
         f"mean in {name}": (means + model.centre)[columns]
-        for name, means in zip(classes[:3], model.statistics.means, strict=False)
+        for name, means in zip(classes[:3], model.class_statistics.means, strict=False)
     }
     if model.covariance == "shared":
         head["Fisher's J"] = model.criterion

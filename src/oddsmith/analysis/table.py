@@ -31,12 +31,16 @@ class Table:
     head: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sections: Sequence[Any] | None = None  # for each row, such as its term
+    folded: Any = False  # the rows that are never printed
 
     def __getitem__(self, name: str) -> Any:
         return np.asarray(self.columns[name])
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def only(self, rows: Any) -> "Table":
+        return Table(self.title, {name: self[name][rows] for name in self.columns})
 
     def to_frame(self, backend: Any = "pandas") -> Any:
         """As a dataframe of "pandas", "polars" or "pyarrow"."""
@@ -56,20 +60,19 @@ class Table:
 
     def _shown(self) -> tuple[list[list[str]], list[str]]:
         """The header and rows to print, and the notes."""
-        rows, notes = list(range(len(self))), list(self.notes)
+        rows, notes = np.flatnonzero(~np.resize(self.folded, len(self))).tolist(), list(self.notes)
         if len(rows) > LONG:
             seen: Counter[Any] = Counter()
-            sections = [None] * len(rows) if self.sections is None else self.sections
+            sections = [None] * len(self) if self.sections is None else self.sections
             most = LONG if self.sections is None else max(6, LONG // len(set(sections)) // 2)
-            rows = []
-            for row, section in enumerate(sections):
-                seen[section] += 1
-                if seen[section] <= most and len(rows) < 3 * LONG:
+            unfolded, rows = rows, []
+            for row in unfolded:
+                seen[sections[row]] += 1
+                if seen[sections[row]] <= most and len(rows) < 3 * LONG:
                     rows.append(row)
+        if hidden := len(self) - len(rows):
             notes.insert(
-                0,
-                f"{len(self) - len(rows):,} more rows are not shown. "
-                "to_frame(), to_json() and --json give all.",
+                0, f"{hidden:,} more rows are not shown. to_frame(), to_json() and --json give all."
             )
         columns = [
             [name, *(written(v, name) for v in self[name][rows].tolist())] for name in self.columns
@@ -144,6 +147,10 @@ def written(value: Any, column: str = "", digits: int = 4) -> str:
         return (
             f"{value:,.{2 if column in ('AIC', 'BIC', 'log evidence', 'log-likelihood') else 0}f}"
         )
+    if column == "R-hat":
+        return f"{value:.3f}"
+    if (column.endswith("ratio") or column in ("lower", "upper")) and 0 < abs(value - 1) < 0.01:
+        digits = min(15, 3 - math.floor(math.log10(abs(value - 1))))  # a ratio's news is past its 1
     return f"{value + 0.0:.{digits}g}"
 
 

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 import oddsmith
+from oddsmith.cli.files import Input
 
 app = typer.Typer(
     add_completion=False,
@@ -15,7 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Data = Annotated[str, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file, or a glob.")]
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A file, a glob, a Parquet folder, or - for standard input.")
+]
 Saved = Annotated[Path, Argument(metavar="MODEL", help="A file from `oddsmith fit --out`.")]
 Decimal = Annotated[
     Literal[".", ","] | None, Option(help="The decimal mark, if the file is unclear.")
@@ -23,6 +26,12 @@ Decimal = Annotated[
 Dates = Annotated[
     Literal["day-first", "month-first"] | None, Option(help="How to read 01/02/2024.")
 ]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Whether a row names the columns.")
+]
+Separator = Annotated[str | None, Option(metavar="MARK", help="A character, tab or space.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="A text file's, such as cp1252.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="A worksheet's name or number.")]
 Level = Annotated[float, Option(help="The level of the intervals.")]
 
 
@@ -69,9 +78,10 @@ def fit(
     ] = None,
     formula: Annotated[str | None, Option(help='Such as "late ~ carrier + spline(hour)".')] = None,
     prior: Annotated[
-        str | None, _name("auto, none, ard, jeffreys, normal or normal:PRECISION.")
+        str | None, _name("auto, weak, adaptive, none, ard, jeffreys, normal or normal:PRECISION.")
     ] = None,
-    posterior: Annotated[str | None, _name("auto, laplace, ep, diagonal or mode.")] = None,
+    posterior: Annotated[str | None, _name("auto, laplace, ep, diagonal, mcmc or mode.")] = None,
+    seed: Annotated[int | None, Option(help="The random seed of --posterior mcmc.")] = None,
     link: Annotated[str | None, _name("A GLM's link, if not the usual one.")] = None,
     event: Annotated[
         str | None, Option(metavar="LABEL", help="The label that results are about.")
@@ -103,6 +113,10 @@ def fit(
     json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
     decimal: Decimal = None,
     dates: Dates = None,
+    header: Header = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
     ] = None,
@@ -112,7 +126,7 @@ def fit(
     from oddsmith.cli.fitting import fit_table
 
     fit_table(
-        data,
+        Input(data, decimal, dates, header, separator, encoding, sheet),
         out,
         model,
         roles={
@@ -127,6 +141,7 @@ def fit(
             "formula": formula,
             "prior": prior,
             "posterior": posterior,
+            "random_state": seed,
             "link": link,
             "event": event,
             "weights": weight_kind,
@@ -142,7 +157,6 @@ def fit(
             "reference": reference,
             "level": None if level == 0.95 else level,
         },
-        reading={"decimal": decimal, "dates": dates},
         as_json=json,
         scheduler=scheduler,
     )
@@ -167,11 +181,16 @@ def predict(
     level: Level = 0.95,
     decimal: Decimal = None,
     dates: Dates = None,
+    header: Header = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write each row's prediction, probabilities and intervals."""
     from oddsmith.cli.using import predict_table
 
-    predict_table(model, data, out, carry, level, {"decimal": decimal, "dates": dates})
+    rows = Input(data, decimal, dates, header, separator, encoding, sheet)
+    predict_table(model, rows, out, carry, level)
 
 
 @app.command()
@@ -186,11 +205,16 @@ def report(
     ] = False,
     decimal: Decimal = None,
     dates: Dates = None,
+    header: Header = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write one HTML page on the model and how it does on DATA."""
     from oddsmith.cli.using import write_report
 
-    write_report(model, data, out, held_out, {"decimal": decimal, "dates": dates})
+    rows = Input(data, decimal, dates, header, separator, encoding, sheet)
+    write_report(model, rows, out, held_out)
 
 
 @app.command()

@@ -1,25 +1,28 @@
 """`oddsmith fit`: from the options to an estimator, and from the file to its rows."""
 
 import contextlib
+import importlib
 import inspect
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import narwhals as nw
 
 import oddsmith as od
-from oddsmith.cli.files import check_output, split_names
+from oddsmith.cli.files import Input, check_output, split_names
 from oddsmith.cli.running import FLAGS
 from oddsmith.errors import InputError, import_extra
-from oddsmith.features.batch import require_columns
-from oddsmith.features.formula import parse, target_of
+from oddsmith.features.batch import Reader
+from oddsmith.features.request import Request, plan_reading, wanted_readings
 from oddsmith.likelihoods.families import FAMILIES
 from oddsmith.models.options import choose
-from oddsmith.sources.files import FileTable, column_names, open_table
-from oddsmith.sources.raw import Kind
+from oddsmith.sources.files import FileTable
+from oddsmith.sources.threads import ThreadBudget
 
+LARGE_BYTES = 2**25
 MODELS: dict[str, tuple[str, dict[str, str]]] = {
     "logistic": ("LogisticRegression", {}),
     "softmax": ("LogisticRegression", {}),
@@ -30,10 +33,11 @@ MODELS: dict[str, tuple[str, dict[str, str]]] = {
     "naive_bayes": ("GaussianClassifier", {"covariance": "diagonal"}),
     **{family: ("GLM", {"family": family}) for family in ("binomial", *FAMILIES)},
 }
+PRIORS = ("auto", "weak", "adaptive", "none", "ard", "jeffreys", "firth", "normal")
 
 
 def fit_table(
-    data: str,
+    data: Input,
     out: Path | None,
     model: str | None,
     *,
@@ -41,31 +45,27 @@ def fit_table(
     lists: dict[str, list[str] | None],
     options: dict[str, Any],
     showing: dict[str, Any],
-    reading: dict[str, Any],
     as_json: bool,
     scheduler: str | None,
 ) -> None:
-    check_output(out, data)
+    check_output(out, *data.files())
     roles, options, showing = (
         {k: v for k, v in d.items() if v is not None} for d in (roles, options, showing)
     )
-    columns, formula = column_names(data), options.get("formula")
-    if not (target := roles.setdefault("y", formula and target_of(formula))):
+    formula, name = options.get("formula"), model and model.lower().replace("-", "_")
+    if not ("y" in roles or Request(None, formula).response):
         raise InputError("Say what to predict, with --target COLUMN or a formula's left side.")
-    named = {option: split_names(names, columns) for option, names in lists.items() if names}
-    require_columns(
-        [*roles.values(), *(name for names in named.values() for name in names)], columns
-    )
-    features = [name for name in columns if name not in [*roles.values(), *named.get("drop", ())]]
-    factors = named.get("categorical", [])
-    if formula:
-        parsed = parse(formula, features)
-        features = [*parsed.columns, *(value.column for value in parsed.offsets)]
-        factors = factors + [v.inputs[0].column for v in parsed.variables if v.function == "C"]
-    kinds: dict[str, Kind] = dict.fromkeys(factors, "text")
 
-    with open_table(data, columns=[*features, *roles.values()], kinds=kinds, **reading) as table:
-        name = (model or _model_for(table, target)).lower().replace("-", "_")
+    with contextlib.ExitStack() as cleanup:
+        data = cleanup.enter_context(data.rereadable())
+        columns = data.names()
+        named: Any = {
+            option: split_names(names, columns) for option, names in lists.items() if names
+        }
+        reader, recipe, _ = plan_reading(columns, roles, (), Request(None, formula, **named))
+        with _importing_meanwhile(data):
+            table = cleanup.enter_context(data.open(reader.needed, wanted_readings(reader, recipe)))
+        name = name or _model_for(table, reader)
         choose("model", name, MODELS)
         estimator_class, fixed = getattr(od, MODELS[name][0]), MODELS[name][1]
         for given, function in (
@@ -87,9 +87,28 @@ def fit_table(
     print(summary.to_json() if as_json else summary)
 
 
-def _model_for(table: FileTable, target: str) -> str:
-    seen: set[Any] = set()
-    for batch in table.batches([target]):
+@contextlib.contextmanager
+def _importing_meanwhile(data: Input) -> Iterator[None]:
+    """The estimators and Numba take as long to import as a large file does to parse."""
+    if sum(path.stat().st_size for path in data.files()) < LARGE_BYTES:
+        yield
+        return
+    with ThreadBudget() as budget, ThreadPoolExecutor(1) as importer:
+        budget.claim()  # which lists the loaded libraries, and must not while others are loading
+        for module in ("oddsmith.estimators.classifiers", "oddsmith.designs.kernels"):
+            importer.submit(importlib.import_module, module)
+        yield
+
+
+def _model_for(table: FileTable, reader: Reader) -> str:
+    target, seen = reader.named["y"], set[Any]()
+    if len(reader.response) > 1:
+        return "binomial"
+    if reader.response and not reader.response[0].is_condition:
+        raise InputError(
+            f"The target is {reader.response[0].name}. Give --model, such as gaussian."
+        )
+    for batch in () if reader.response else table.batches([target]):
         values = nw.from_native(batch)[target].drop_nulls()
         if not values.dtype.is_numeric():
             return "logistic"
@@ -112,7 +131,7 @@ def _value(option: str, text: Any) -> Any:
     try:
         if option == "prior":
             name, _, precision = text.lower().partition(":")
-            choose("prior", name, ("auto", "none", "ard", "jeffreys", "firth", "normal"))
+            choose("prior", name, PRIORS)
             if name == "normal":
                 return od.Normal(precision=float(precision or 1))
             return {"none": None, "firth": "jeffreys"}.get(text.lower(), text.lower())
@@ -136,7 +155,9 @@ def _on_cluster(table: FileTable, address: str) -> Iterator[Any]:
     except (OSError, ValueError):
         raise InputError(f"There is no Dask scheduler at {address}.") from None
     with client:
-        if table.path.lower().endswith((".parquet", ".pq")):
+        if table.path.lower().endswith((".parquet", ".pq")) and "*" not in str(
+            Path(table.path).parent
+        ):
             yield frames.read_parquet(Path(table.path).expanduser().absolute().as_posix())
         else:
             parts = [client.scatter(batch.to_pandas()) for batch in table.batches()]

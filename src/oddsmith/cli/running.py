@@ -13,13 +13,18 @@ from typing import Any
 
 from oddsmith.errors import InputError, MissingExtraError
 
-FLAGS = {"sample_weight": "weights", "weights": "weight-kind", "label_noise": "label-noise"}
+FLAGS = {
+    "sample_weight": "weights",
+    "weights": "weight-kind",
+    "label_noise": "label-noise",
+    "random_state": "seed",
+}
 """The options whose flags have other names."""
 
 _SETTING = re.compile(r"\b(prior|posterior|errors|missing|weights|formula)=(None|'[^']*')")
 _NAME = re.compile(
     r"`(categorical|dispersion|drop|errors|event|exposure|formula|groups|keep|label_noise|offset"
-    r"|power|reference|level|sample_weight)=?`"
+    r"|power|random_state|reference|level|sample_weight)=?`"
 )
 
 
@@ -45,13 +50,16 @@ def run(app: Callable[..., Any]) -> None:
 
     warnings.showwarning = say
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        # A file or a pipe gets UTF-8, which a Windows code page would otherwise replace.
+        stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files go too
     # What imports make lives to the end, so searching it for garbage is time lost.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="oddsmith")
+        app(
+            prog_name="oddsmith", windows_expand_args=False
+        )  # a glob is one table, and ours to expand
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

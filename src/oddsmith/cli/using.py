@@ -1,5 +1,6 @@
 """The commands that take a saved model."""
 
+import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +11,13 @@ import pyarrow as pa
 
 import oddsmith as od
 from oddsmith.atomic import atomic_write
-from oddsmith.cli.files import check_output, split_names
+from oddsmith.cli.files import Input, check_output, split_names
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
 from oddsmith.estimators.progress import progress_bar
 from oddsmith.features.batch import require_columns
-from oddsmith.sources.files import FileTable, column_names, open_table, write_table
-from oddsmith.sources.supply import Progress
+from oddsmith.sources.data_source import Progress
+from oddsmith.sources.files import FileTable, write_table
 
 
 def _load(path: Path) -> Any:
@@ -26,35 +27,34 @@ def _load(path: Path) -> Any:
     return model.set_params(verbose=False)
 
 
-def _open(
-    model: Any, data: str, extra: list[str], as_text: list[str], reading: dict[str, Any]
-) -> tuple[FileTable, list[str]]:
-    """Columns are read as the kinds that they had in training. Also returns the model's own."""
-    schema, columns = model.model_.schema, column_names(data)
-    needed = schema.reader.keeping(["offset", "exposure"]).needed + list(schema.given)
-    if schema.reader.columns is None:
-        needed = [name for name in columns if name not in (*extra, *as_text)]
-    require_columns([*needed, *as_text], columns)
-    kinds = dict.fromkeys(as_text, "text") | schema.kinds
-    return open_table(data, columns=[*needed, *extra, *as_text], kinds=kinds, **reading), needed
+@contextlib.contextmanager
+def _opened(
+    model: Any, data: Input, extra: list[str], carry: list[str] | None = None
+) -> Iterator[tuple[FileTable, list[str], list[str]]]:
+    """The table, read as in training, with the model's own columns and those to carry."""
+    schema = model.model_.schema
+    with data.rereadable() as data:
+        columns = data.names()
+        carried = split_names(carry, columns)
+        needed = schema.reader.keeping(["offset", "exposure"]).needed + list(schema.given)
+        if schema.reader.columns is None:
+            needed = [name for name in columns if name not in (*extra, *carried)]
+        require_columns([*needed, *carried], columns)
+        kinds = dict.fromkeys(carried, "text") | {
+            name: reading for name, reading in schema.readings.items() if name in (*needed, *extra)
+        }
+        with data.open([*needed, *extra, *carried], kinds) as table:
+            yield table, needed, carried
 
 
 def predict_table(
-    path: Path,
-    data: str,
-    out: Path | None,
-    carry: list[str] | None,
-    level: float,
-    reading: dict[str, Any],
+    path: Path, data: Input, out: Path | None, carry: list[str] | None, level: float
 ) -> None:
-    check_output(out, path, data)
+    check_output(out, path, *data.files())
     model = _load(path)
-    carried = split_names(carry, column_names(data) if carry else ())
-    table, needed = _open(model, data, [], carried, reading)
-    cells_a_row = len(table.names) + 3 * len(model.model_.schema.target.names)
 
     def predictions(show: Progress | None) -> Iterator[pa.Table]:
-        done = 0
+        done, cells_a_row = 0, len(table.names) + 3 * len(model.model_.schema.target.names)
         for batch in table.batches(rows=max(256, 2**21 // cells_a_row)):
             results = _results(model, batch.select(needed), level)
             names = [f"{name} (input)" if name in results else name for name in carried]
@@ -64,7 +64,10 @@ def predict_table(
             if show:
                 show(1, done, table.n_rows)
 
-    with table, progress_bar(sys.stderr.isatty() and out is not None) as show:
+    with (
+        _opened(model, data, [], carry) as (table, needed, carried),
+        progress_bar(sys.stderr.isatty() and out is not None) as show,
+    ):
         write_table(predictions(show), out)
 
 
@@ -99,15 +102,16 @@ def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
     return results
 
 
-def write_report(path: Path, data: str, out: Path, held_out: bool, reading: dict[str, Any]) -> None:
-    check_output(out, path, data)
+def write_report(path: Path, data: Input, out: Path, held_out: bool) -> None:
+    check_output(out, path, *data.files())
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is HTML, so name it {out.with_suffix('.html')}.")
     model = _load(path)
     schema = model.model_.schema
-    require_columns([schema.target.name], column_names(data))
-    extra = [schema.target.name, *schema.reader.named.values()]
-    with _open(model, data, extra, [], reading)[0] as table:
+    targets = [name for value in schema.reader.response for name in value.columns]
+    targets = targets or [schema.target.name]
+    with _opened(model, data, [*targets, *schema.reader.named.values()]) as (table, _, _):
+        require_columns(targets, table.names)
         rows, given = _split_given(model, table.read())
         od.plots.report(model, rows, out, held_out=held_out, **given)
     print(f"Wrote {out}.", file=sys.stderr)

@@ -43,8 +43,8 @@ class Arrow:
             return Arrow.of(self.matrix() + other.matrix())
         return Arrow(self.columns + other.columns, self.tail + other.tail)
 
-    def __mul__(self, factor: float) -> "Arrow":
-        return Arrow(self.columns * factor, self.tail * factor)
+    def __mul__(self, multiplier: float) -> "Arrow":
+        return Arrow(self.columns * multiplier, self.tail * multiplier)
 
     def diagonal(self) -> Floats:
         return np.concatenate([self.columns.diagonal(), self.tail])

@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, Selection, beside, namespace, take, to_host
+from oddsmith import costs
+from oddsmith.arrays import Array, Floats, Selection, namespace, take, to_device, to_host
 from oddsmith.designs.arrow import Arrow
-
-SMALL_CELLS = 2**18
 
 
 class Profile(NamedTuple):
@@ -31,8 +30,14 @@ class Profile(NamedTuple):
         return int(max(cached, (16 * self.width + 4 * result_cells / outputs) / entries))
 
 
+def weighted_medians(matrix: Floats, weight: Floats | None) -> Floats:
+    if weight is None:
+        return np.sort(matrix.T)[:, len(matrix) // 2]
+    return np.asarray(np.quantile(matrix, 0.5, axis=0, weights=weight, method="inverted_cdf"))
+
+
 class Design(ABC):
-    """Weights have shape (outputs, width) and stay on the host. Per-row values have shape
+    """Coefficients have shape (outputs, width) and stay on the host. Per-row values have shape
     (outputs, rows) and stay where the rows are."""
 
     @property
@@ -46,7 +51,7 @@ class Design(ABC):
     def __getitem__(self, rows: Selection) -> "Design": ...
 
     @abstractmethod
-    def apply(self, weights: Floats, squared: bool = False) -> Array:
+    def apply(self, coefficients: Floats, squared: bool = False) -> Array:
         """Φw, or the same with each entry of Φ squared."""
 
     @abstractmethod
@@ -73,10 +78,20 @@ class Design(ABC):
     def stacked(self, parts: Sequence[Self]) -> "Design":
         """The rows of `parts`, which are blocks of designs like this one."""
 
+    def medians(self, weight: Floats | None) -> Floats:
+        """A value of each column: the one that most rows hold, if there is such."""
+        return weighted_medians(to_host(self.matrix()), weight)
+
+    def mismatches(self, values: Floats, weight: Floats) -> Floats:
+        """For each column, the summed weight of the rows that do not hold its one of `values`."""
+        return np.asarray(weight @ (to_host(self.matrix()) != values))
+
     def compact(self) -> "Design":
         """A small design is fastest written out, and then needs no compiled code."""
         profile = self.profile
-        if len(self) > (SMALL_CELLS / profile.width if profile.on_host else profile.block_rows()):
+        if len(self) > (
+            costs.SMALL_CELLS / profile.width if profile.on_host else profile.block_rows()
+        ):
             return self
         return Explicit(self.matrix(), profile.tail)
 
@@ -107,8 +122,8 @@ class Explicit(Design):
     def __getitem__(self, rows: Selection) -> "Explicit":
         return Explicit(take(self.values, rows), self.tail)
 
-    def apply(self, weights: Floats, squared: bool = False) -> Array:
-        return beside(weights, self.values) @ (self.values**2 if squared else self.values).T
+    def apply(self, coefficients: Floats, squared: bool = False) -> Array:
+        return to_device(coefficients, self.values) @ (self.values**2 if squared else self.values).T
 
     def adjoint(self, values: Array, squared: bool = False) -> Floats:
         return to_host(values @ (self.values**2 if squared else self.values))
@@ -128,7 +143,7 @@ class Explicit(Design):
         head, tail = self.values[:, :split].T, self.values[:, split:].T
 
         def quadratic(inner: Arrow) -> Array:
-            product = beside(inner.head, head) @ head
+            product = to_device(inner.head, head) @ head
             if not len(inner.tail):
                 return xp.sum(product * head, axis=0, keepdims=True)
             product += 2 * inner.cross.T @ tail
@@ -140,7 +155,7 @@ class Explicit(Design):
         return self.values
 
     def centred(self, centre: Floats) -> "Explicit":
-        return Explicit(self.values - beside(centre, self.values), self.tail)
+        return Explicit(self.values - to_device(centre, self.values), self.tail)
 
     def stacked(self, parts: Sequence[Self]) -> "Explicit":
         return Explicit(np.concatenate([part.values for part in parts]), self.tail)

@@ -15,10 +15,10 @@ from oddsmith.arrays import (
     Floats,
     Integers,
     Selection,
-    beside,
     is_foreign,
     namespace,
     take,
+    to_device,
     to_host,
 )
 from oddsmith.designs.arrow import Arrow
@@ -118,16 +118,18 @@ class Dense(Design):
         if not isinstance(values, np.ndarray):
             xp = namespace(values)
             padded = xp.concat([xp.ones_like(values[:, :1]), values], axis=1)
-            return padded - beside(np.append(0, self.centre), values)
+            return padded - to_device(np.append(0, self.centre), values)
         transposed = np.empty((1 + values.shape[1], len(values)))
         transposed[0] = 1
         np.subtract(values.T, self.centre[:, None], out=transposed[1:])
         return transposed.T
 
-    def apply(self, weights: Floats, squared: bool = False) -> Floats:
-        slopes = weights[:, 1:]
+    def apply(self, coefficients: Floats, squared: bool = False) -> Floats:
+        slopes = coefficients[:, 1:]
         product = self._product(slopes, squared, over_columns=True)
-        product += weights[:, :1] if squared else (weights[:, 0] - slopes @ self.centre)[:, None]
+        product += (
+            coefficients[:, :1] if squared else (coefficients[:, 0] - slopes @ self.centre)[:, None]
+        )
         return product
 
     def adjoint(self, values: Floats, squared: bool = False) -> Floats:
@@ -201,11 +203,13 @@ class OnDevice(Dense):
     def _written(self) -> Explicit:
         return Explicit(self.matrix())
 
-    def apply(self, weights: Floats, squared: bool = False) -> Array:
+    def apply(self, coefficients: Floats, squared: bool = False) -> Array:
         if squared:
-            return self._written.apply(weights, squared)
-        level = weights[:, :1] - weights[:, 1:] @ self.centre[:, None]
-        return beside(weights[:, 1:], self.values) @ self.values.T + beside(level, self.values)
+            return self._written.apply(coefficients, squared)
+        level = coefficients[:, :1] - coefficients[:, 1:] @ self.centre[:, None]
+        return to_device(coefficients[:, 1:], self.values) @ self.values.T + to_device(
+            level, self.values
+        )
 
     def adjoint(self, values: Array, squared: bool = False) -> Floats:
         if squared:

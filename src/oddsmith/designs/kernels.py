@@ -104,12 +104,12 @@ def standardise(
 
 @compiled
 def sparse_apply(
-    starts: Integers, columns: Integers, data: Floats | None, weights: Floats, out: Floats
+    starts: Integers, columns: Integers, data: Floats | None, coefficients: Floats, out: Floats
 ) -> None:
     for i in range(len(out)):
         total = 0.0
         for e in range(starts[i], starts[i + 1]):
-            total += weights[columns[e]] * (1.0 if data is None else data[e])
+            total += coefficients[columns[e]] * (1.0 if data is None else data[e])
         out[i] += total
 
 

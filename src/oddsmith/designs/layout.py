@@ -22,7 +22,7 @@ class Role(enum.IntEnum):
 class Layout:
     """One entry for each column, in the design's order: dense columns, then coded ones.
 
-    Every factor has one more level than it was seen to have. That `spare` stands for any new
+    Every factor has one more level than it was seen to have. That `unseen_level` stands for any new
     level: no row informs it, so its posterior is its prior.
     """
 
@@ -32,7 +32,8 @@ class Layout:
     terms: tuple[str, ...]
     columns: tuple[tuple[str, ...], ...]  # the user's columns behind each term
     reference: Mask  # left out when there is no prior
-    spare: Mask
+    unseen_level: Mask
+    named: Mask  # for each of `terms`, whether a formula spells it out
     has_intercept: bool = True
     tail: int = 0
 
@@ -43,7 +44,7 @@ class Layout:
         names = ("Intercept", *(f"x{j}" for j in range(count)))
         roles, none = np.minimum(np.arange(count + 1), Role.NUMBER), np.zeros(count + 1, bool)
         columns = ((), *((name,) for name in names[1:]))
-        return cls(names, roles, np.arange(count + 1), names, columns, none, none)
+        return cls(names, roles, np.arange(count + 1), names, columns, none, none, none)
 
     @property
     def width(self) -> int:
@@ -53,12 +54,12 @@ class Layout:
     def shown(self) -> Integers:
         """The columns that users see, in their order."""
         order = np.argsort(self.term, kind="stable")
-        return order[~self.spare[order]][0 if self.has_intercept else 1 :]
+        return order[~self.unseen_level[order]][0 if self.has_intercept else 1 :]
 
     @functools.cached_property
     def numeric(self) -> Mask:
         return np.asarray((self.roles == Role.NUMBER) | (self.roles == Role.BASIS))
 
     def of_column(self, column: str) -> Mask:
-        """The weights of the terms that are made from that one column."""
+        """The coefficients of the terms that are made from that one column."""
         return np.array([columns == (column,) for columns in self.columns])[self.term]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.arrays import Array, Floats, Integers, Selection, take
 from oddsmith.designs.base import Design
@@ -11,19 +12,25 @@ from oddsmith.designs.base import Design
 
 @dataclass(slots=True)
 class Rows:
-    """A vector that the rows do not have is `None`."""
+    """A vector that the rows do not have is `None`.
+
+    `new_levels` is there if some rows have levels that training did not see. It has a column for
+    each term with factors, in the design's order, and holds a hash of the term and the row's
+    levels in it, or zero if all of those are known. A hash is the same in any batch and process.
+    """
 
     design: Design
     target: Array = None
     weight: Array = None
     offset: Array = None
     groups: Integers | None = None
+    new_levels: NDArray[np.uint64] | None = None
 
     def __len__(self) -> int:
         return len(self.design)
 
     def __getitem__(self, rows: Selection) -> "Rows":
-        vectors = self.target, self.weight, self.offset, self.groups
+        vectors = self.target, self.weight, self.offset, self.groups, self.new_levels
         return Rows(self.design[rows], *(v if v is None else take(v, rows) for v in vectors))
 
     @staticmethod
@@ -38,13 +45,16 @@ class Rows:
         return Rows(designs[0].stacked(designs), *joined)
 
     def compact(self) -> "Rows":
-        return Rows(self.design.compact(), self.target, self.weight, self.offset, self.groups)
+        return self._with(self.design.compact())
 
     def centred(self, centre: Floats) -> "Rows":
-        return Rows(self.design.centred(centre), self.target, self.weight, self.offset, self.groups)
+        return self._with(self.design.centred(centre))
 
-    def predictor(self, weights: Floats) -> Array:
-        a = self.design.apply(weights)
+    def _with(self, design: Design) -> "Rows":
+        return Rows(design, self.target, self.weight, self.offset, self.groups, self.new_levels)
+
+    def predictor(self, coefficients: Floats) -> Array:
+        a = self.design.apply(coefficients)
         return a if self.offset is None else a + self.offset
 
     def weighted(self, values: Array) -> Array:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from oddsmith.arrays import Floats, Integers, Selection
 from oddsmith.designs.arrow import Arrow
-from oddsmith.designs.base import Design, Profile
+from oddsmith.designs.base import Design, Profile, weighted_medians
 from oddsmith.designs.dense import kernels
 
 
@@ -47,6 +48,10 @@ class Entries:
         for k in range(in_fours, len(values)):
             kernels().sparse_adjoint(*entries, values[k], out[k])
         return out
+
+    def weighted(self, weight: Floats) -> Floats:
+        """Each entry's row's weight."""
+        return np.repeat(weight, np.diff(self.starts))
 
     def arguments(self, squared: bool = False) -> tuple[Any, ...]:
         """For the kernels. Unsigned indices spare them a test for negative ones."""
@@ -92,10 +97,27 @@ class Mixed(Design):
         matrix[:, self.split :][rows, entries.columns] = 1 if entries.data is None else entries.data
         return matrix
 
-    def apply(self, weights: Floats, squared: bool = False) -> Floats:
-        out: Floats = self.dense.apply(weights[:, : self.split], squared)
+    def medians(self, weight: Floats | None) -> Floats:
+        entries, rows = self.entries, np.ones(len(self)) if weight is None else weight
+        stored = np.bincount(entries.columns, entries.weighted(rows), entries.width)
+        medians, full = np.zeros(entries.width), np.flatnonzero(stored > rows.sum() / 2)
+        data = np.ones(len(entries.columns)) if entries.data is None else entries.data
+        matrix = sparse.csr_array((data, entries.columns, entries.starts), (len(self), len(stored)))
+        medians[full] = weighted_medians(matrix[:, full].toarray(), weight)
+        return np.append(self.dense.medians(weight), medians)
+
+    def mismatches(self, values: Floats, weight: Floats) -> Floats:
+        entries, own = self.entries, values[self.split :]
+        expected, data = own[entries.columns], 1 if entries.data is None else entries.data
+        # Start as if every entry were zero, and put right those that are stored.
+        changes = entries.weighted(weight) * (1.0 * (data != expected) - (expected != 0))
+        counts = weight.sum() * (own != 0) + np.bincount(entries.columns, changes, len(own))
+        return np.append(self.dense.mismatches(values[: self.split], weight), counts)
+
+    def apply(self, coefficients: Floats, squared: bool = False) -> Floats:
+        out: Floats = self.dense.apply(coefficients[:, : self.split], squared)
         entries = self.entries.arguments(squared)
-        for vector, target in zip(np.ascontiguousarray(weights), out, strict=True):
+        for vector, target in zip(np.ascontiguousarray(coefficients), out, strict=True):
             kernels().sparse_apply(*entries, vector[self.split :], target)
         return out
 
@@ -152,11 +174,11 @@ class Shifted(Design):
     def matrix(self) -> Floats:
         return np.asarray(self.inner.matrix() - self.shift)
 
-    def apply(self, weights: Floats, squared: bool = False) -> Floats:
-        product: Floats = self.inner.apply(weights, squared)
+    def apply(self, coefficients: Floats, squared: bool = False) -> Floats:
+        product: Floats = self.inner.apply(coefficients, squared)
         if not squared:
-            return product - (weights @ self.shift)[:, None]
-        leaning = weights * self.shift
+            return product - (coefficients @ self.shift)[:, None]
+        leaning = coefficients * self.shift
         return np.asarray(product - 2 * self.inner.apply(leaning) + (leaning @ self.shift)[:, None])
 
     def adjoint(self, values: Floats, squared: bool = False) -> Floats:

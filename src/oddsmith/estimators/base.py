@@ -1,24 +1,30 @@
 """What every estimator shares: its fitted record, saving, and running over a user's input."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from oddsmith.arrays import Array, beside, is_foreign, namespace, to_host
+from oddsmith.arrays import Array, is_foreign, namespace, to_device, to_host
 from oddsmith.designs import Rows
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, suggestion
 from oddsmith.estimators.progress import progress_bar
-from oddsmith.features.intake import Request
+from oddsmith.features.model_frame import Request
 from oddsmith.models.options import choose
 from oddsmith.models.predict import PerRow, for_plain, for_rows, is_plain
-from oddsmith.sources.supply import Supply, supply_of
+from oddsmith.sources.data_source import DataSource, open_source
 from oddsmith.sources.threads import ThreadBudget
+
+
+def _fields(option: Any) -> list[str]:
+    is_record = dataclasses.is_dataclass(option) and not isinstance(option, type)
+    return [field.name for field in dataclasses.fields(option) if field.init] if is_record else []
 
 
 class Fitted(BaseEstimator):  # type: ignore[misc]
@@ -37,14 +43,31 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
+    def set_params(self, **params: Any) -> Self:
+        """A prior is immutable, so `prior__precision` replaces it with a changed copy."""
+        nested = {key: params.pop(key) for key in list(params) if "__" in key}
+        super().set_params(**params)
+        for key, value in nested.items():
+            option, _, field = key.partition("__")
+            if field not in (fields := _fields(record := getattr(self, option, None))):
+                hint = (
+                    suggestion(field, fields) if fields else "Set it to a prior such as Normal()."
+                )
+                raise InputError(f"`{option}` is {record!r}, which has no {field!r}. {hint}")
+            setattr(self, option, dataclasses.replace(record, **{field: value}))  # type: ignore[type-var]
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params: dict[str, Any] = super().get_params(deep=False)
+        for option, record in list(params.items()) * deep:
+            params |= {f"{option}__{field}": getattr(record, field) for field in _fields(record)}
+        return params
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, completely or not at all. It holds no code and no training rows."""
         from oddsmith import storage
 
-        options = self.get_params(deep=False)
-        storage.write(
-            path, {"estimator": type(self).__name__, "options": options, "model": self.model_}
-        )
+        storage.write(path, type(self).__name__, self.get_params(deep=False), self.model_)
 
 
 class Supervised(Fitted):
@@ -56,6 +79,9 @@ class Supervised(Fitted):
     event: Any
     n_jobs: int | None
     verbose: bool
+
+    # Under metadata routing `groups` is the splitter's, unless `set_fit_request` asks for it too.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -79,6 +105,21 @@ class Supervised(Fitted):
             raise AttributeError("This model's target is a number, so it has no classes.")
         return np.asarray(classes)
 
+    @property
+    def feature_importances_(self) -> NDArray[Any]:
+        """For each column of X, the summed size of the coefficients that use it.
+
+        Where a column makes several coefficients or none, give this to scikit-learn's selectors as
+        their `importance_getter`, for they take `coef_` to have one for each.
+        """
+        schema, sizes = self.model_.schema, np.abs(np.atleast_2d(self.coef_)).sum(axis=0)
+        layout, totals = schema.layout, dict.fromkeys(schema.inputs or schema.columns, 0.0)
+        terms = dict(zip(layout.names, layout.term, strict=True))
+        for name, size in zip(self.coef_names_, sizes, strict=True):
+            for column in layout.columns[terms[name]]:
+                totals[column] += size
+        return np.array(list(totals.values()))
+
     def _request(
         self,
         labels: bool | None,
@@ -86,12 +127,10 @@ class Supervised(Fitted):
         classes: Any = None,
         online: bool = False,
     ) -> Request:
-        choose("way to handle missing cells", self.missing, ("auto", "indicator", "drop", "raise"))
+        choose("way to handle missing values", self.missing, ("auto", "indicator", "drop", "raise"))
         if not isinstance(self.formula, str | None):
             raise InputError(f"A formula is text, such as 'y ~ a + b', not {self.formula!r}.")
-        missing = (
-            self.missing if self.missing != "auto" else "drop" if drops_by_default else "indicator"
-        )
+        missing = "drop" if self.missing == "auto" and drops_by_default else self.missing
         named = (self.categorical, self.keep, self.drop)
         categorical, keep, drop = [
             [] if n is None else [n] if isinstance(n, str | int) else list(n) for n in named
@@ -109,7 +148,7 @@ class Supervised(Fitted):
         )
 
     @contextlib.contextmanager
-    def _reading(self, X: Any) -> Iterator[Supply]:
+    def _reading(self, X: Any) -> Iterator[DataSource]:
         if self.n_jobs is not None and (
             not isinstance(self.n_jobs, int | np.integer) or not self.n_jobs
         ):
@@ -119,9 +158,9 @@ class Supervised(Fitted):
         with (
             ThreadBudget(self.n_jobs, device=is_foreign(X)),
             progress_bar(self.verbose) as bar,
-            supply_of(X, bar) as supply,
+            open_source(X, bar) as data_source,
         ):
-            yield supply
+            yield data_source
 
     def _per_row(
         self, X: Any, function: PerRow, labelled: bool = False, **roles: Any
@@ -129,8 +168,8 @@ class Supervised(Fitted):
         model = self.model_
         if not labelled and is_plain(model, X) and all(value is None for value in roles.values()):
             return for_plain(model, X, function)
-        with self._reading(X) as supply:
-            return for_rows(model, supply, roles, function, labelled)
+        with self._reading(X) as data_source:
+            return for_rows(model, data_source, roles, function, labelled)
 
     def _for_each_row(self, X: Any, function: Callable[[Rows], Array], **roles: Any) -> Array:
         return self._per_row(X, lambda rows: (function(rows),), **roles)[0]
@@ -152,7 +191,7 @@ def classify(
         xp = namespace(odds)
         best = xp.argmax(odds, axis=0) if odds.shape[0] > 1 else xp.astype(odds[0, :] > 0, xp.int64)
         if is_foreign(best) and classes.dtype.kind in "fiub":
-            return (xp.take(beside(classes, best), best),)
+            return (xp.take(to_device(classes, best), best),)
         return (classes[to_host(best)],)
 
     return estimator._per_row(X, block, **roles)[0]

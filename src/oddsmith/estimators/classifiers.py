@@ -3,20 +3,20 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from oddsmith.arrays import Array
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import classify, log_probabilities, squeezed
 from oddsmith.estimators.inspection import InspectedRegression
-from oddsmith.features.intake import Intake
+from oddsmith.estimators.scoring import Classifying
+from oddsmith.features.model_frame import ModelFrame
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Logistic, Softmax
 from oddsmith.likelihoods.thresholds import Probit
 from oddsmith.models.options import choose, require_number
 
 
-class Classifier(ClassifierMixin, InspectedRegression):  # type: ignore[misc]
+class Classifier(Classifying, InspectedRegression):
     def __init__(
         self,
         prior: Any = "auto",
@@ -35,6 +35,7 @@ class Classifier(ClassifierMixin, InspectedRegression):  # type: ignore[misc]
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
+        random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -43,15 +44,15 @@ class Classifier(ClassifierMixin, InspectedRegression):  # type: ignore[misc]
         self.categorical, self.keep, self.drop = categorical, keep, drop
         self.errors, self.weights, self.forgetting = errors, weights, forgetting
         self.solver, self.tol, self.max_iter = solver, tol, max_iter
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _clean(self, classes: int) -> Binomial | Softmax:
         raise NotImplementedError
 
-    def _likelihood(self, intake: Intake) -> Likelihood:
-        target, noise = intake.schema.target, self.label_noise
+    def _likelihood(self, frame: ModelFrame) -> Likelihood:
+        target, noise = frame.schema.target, self.label_noise
         clean = self._clean(classes := len(target.names))
-        if classes > 2 and intake.schema.has_offset:
+        if classes > 2 and frame.schema.has_offset:
             raise InputError(
                 "An offset has no effect on softmax: it would add the same to every class."
             )
@@ -140,10 +141,12 @@ class LogisticRegression(Classifier):
 
     Parameters
     ----------
-    prior : "auto", None, Normal, "ard", "jeffreys" or an earlier posterior_
-        "auto" is learnt from the data and always has an answer. None is maximum likelihood.
-    posterior : "auto", "laplace", "ep", "diagonal" or "mode"
-        "auto" takes EP where Laplace would be poor. "mode" is the point estimate alone.
+    prior : "auto", "weak", "adaptive", dict, None, Normal, "ard", "jeffreys" or a posterior_
+        "auto" is "weak" for the terms that a formula names, and "adaptive", which learns how much
+        to shrink, for the rest. A dict gives some terms a Normal. None is maximum likelihood.
+    posterior : "auto", "laplace", "ep", "mcmc", "diagonal" or "mode"
+        "auto" is expectation propagation, with scales and the like integrated out. "mcmc" draws
+        from the same model, and "mode" is the point estimate alone.
     formula : str, optional
         Such as ``"late ~ carrier + spline(hour)"``. Without one, every column is a term.
     label_noise : None, float, (false-positive, false-negative) or "auto"
@@ -151,7 +154,7 @@ class LogisticRegression(Classifier):
     event : label, optional
         What summaries, intervals and plots are about. By default ``classes_[1]``.
     missing : "auto", "indicator", "drop" or "raise"
-        "auto" is "drop" under None or "jeffreys", and "indicator" otherwise.
+        "auto" is "drop" for named terms and under None or "jeffreys", and otherwise "indicator".
     categorical, keep, drop : list of str, optional
         Columns to take as factors; to use though they look like identifiers; to leave out.
     errors : "observed", "expected", "HC0", "HC1", "HC3" or "cluster", optional
@@ -164,6 +167,8 @@ class LogisticRegression(Classifier):
     tol : float, optional
         How near to the optimal summed objective to stop.
     max_iter : int, optional
+    random_state : int or Generator, optional
+        For posterior="mcmc".
     n_jobs : int, optional
         Threads. By default all that the machine, its quota and joblib allow.
     verbose : bool

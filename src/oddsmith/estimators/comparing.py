@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from oddsmith.analysis.refits import significance
 from oddsmith.analysis.summary import information_criteria
 from oddsmith.analysis.table import Table
 from oddsmith.errors import InputError
@@ -24,10 +24,10 @@ def compare(models: Mapping[str, Any] | Sequence[Any]) -> Table:
         if isinstance(models, Mapping)
         else {f"model {i + 1}": m for i, m in enumerate(models)}
     )
-    facts = [model.facts for model in _comparable(list(named.values()))]
-    evidence = np.array([fact.log_evidence for fact in facts], float)
-    notes, factors = [], np.full(len(facts), np.nan)
-    flat = {fact.flat_directions for fact in facts if fact.log_evidence is not None}
+    statistics = [model.statistics for model in _comparable(list(named.values()))]
+    evidence = np.array([fact.log_evidence for fact in statistics], float)
+    notes, factors = [], np.full(len(statistics), np.nan)
+    flat = {fact.flat_directions for fact in statistics if fact.log_evidence is not None}
     if len(flat) == 1:
         factors = np.exp(evidence - np.nanmax(evidence))
     elif flat:
@@ -37,37 +37,37 @@ def compare(models: Mapping[str, Any] | Sequence[Any]) -> Table:
         )
     if np.isnan(evidence).any():
         notes.append("There is no evidence without a prior, a covariance and convergence.")
-    criteria = [information_criteria(fact) for fact in facts]
+    criteria = [information_criteria(fact) for fact in statistics]
     columns = {
         "model": list(map(str, named)),
-        "weights": np.array([fact.parameters for fact in facts], float),
+        "weights": np.array([fact.parameters for fact in statistics], float),
         "log evidence": evidence,
         "Bayes factor": factors,
     }
     columns |= {
         name: np.array([found[name] for found in criteria], float) for name in ("AIC", "BIC")
     }
-    return Table("Model comparison", columns, {"Rows": facts[0].n_rows}, notes)
+    return Table("Model comparison", columns, {"Rows": statistics[0].n_rows}, notes)
 
 
 def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     """Test a maximum-likelihood model against one that contains it."""
     small, large = _comparable([smaller, larger])
-    if any(model.prior is not None or model.belief.sandwich for model in (small, large)):
+    if any(model.prior is not None or model.posterior.sandwich for model in (small, large)):
         raise InputError(
             "A likelihood-ratio test needs two fits with prior=None and no robust errors."
         )
-    assert small.facts.parameters is not None
-    assert large.facts.parameters is not None
+    assert small.statistics.parameters is not None
+    assert large.statistics.parameters is not None
     used = [
         {name for names in model.schema.layout.columns for name in names}
         for model in (small, large)
     ]
-    freedom = round(large.facts.parameters - small.facts.parameters)
-    if large.facts.pearson is None:
-        statistic = 2 * (large.facts.log_likelihood - small.facts.log_likelihood)  # type: ignore[operator]
+    freedom = round(large.statistics.parameters - small.statistics.parameters)
+    if large.statistics.pearson is None:
+        statistic = 2 * (large.statistics.log_likelihood - small.statistics.log_likelihood)  # type: ignore[operator]
     else:
-        statistic = (small.facts.deviance - large.facts.deviance) / large.dispersion  # type: ignore[operator]
+        statistic = (small.statistics.deviance - large.statistics.deviance) / large.dispersion  # type: ignore[operator]
     if (
         freedom < 1
         or statistic < -1e-6
@@ -78,27 +78,20 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
             "The first model must be nested in the second: "
             "the same family and link, with some of its terms."
         )
-    statistic = max(statistic, 0.0)
-    return Table(
-        "Likelihood-ratio test",
-        {
-            "df": [freedom],
-            "chi-square": [statistic],
-            "p-value": [special.chdtrc(freedom, statistic)],
-        },
-    )
+    found = significance(np.array([max(statistic, 0.0)]), freedom, large.residual_freedom)
+    return Table("Likelihood-ratio test", {"df": [freedom]} | found)
 
 
 def _comparable(estimators: Sequence[Any]) -> list[Regression]:
     if not estimators or not all(isinstance(estimator, BaseRegression) for estimator in estimators):
         raise InputError("Only fitted regressions can be compared: logistic, probit or GLM.")
     models = [estimator.model_ for estimator in estimators]
-    if any(model.facts.deviance is None for model in models):
+    if any(model.statistics.deviance is None for model in models):
         raise InputError("A model that was updated by `partial_fit` has no likelihood to compare.")
-    if len({(model.facts.n_rows, model.facts.fingerprint) for model in models}) > 1:
-        counts = ", ".join(f"{model.facts.n_rows:,}" for model in models)
+    if len({(model.statistics.n_rows, model.statistics.fingerprint) for model in models}) > 1:
+        counts = ", ".join(f"{model.statistics.n_rows:,}" for model in models)
         raise InputError(
             f"The models were fitted to different rows, targets or weights ({counts} rows), so "
-            "their likelihoods cannot be compared. Missing cells are a common cause."
+            "their likelihoods cannot be compared. Missing values are a common cause."
         )
     return models

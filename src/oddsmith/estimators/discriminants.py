@@ -5,19 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.base import TransformerMixin
 
 from oddsmith.analysis.summary import summarise_classes
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array, Floats
 from oddsmith.estimators.base import Supervised, classify, log_probabilities, squeezed
-from oddsmith.features.intake import take_in, take_more
+from oddsmith.estimators.scoring import Classifying
+from oddsmith.features.model_frame import learn_frame, read_frame
 from oddsmith.models import generative
 from oddsmith.models.options import choose, require_number
 from oddsmith.models.regression import probabilities
 
 
-class BaseDiscriminant(ClassifierMixin, Supervised):  # type: ignore[misc]
+class BaseDiscriminant(Classifying, Supervised):
     covariance = "shared"
     shrinkage: Any
     priors: Any
@@ -43,23 +44,27 @@ class BaseDiscriminant(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     def _add(self, earlier: Any, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         settings, roles = self._settings(), {"y": y, "sample_weight": sample_weight}
-        with self._reading(X) as supply:
+        with self._reading(X) as data_source:
             if earlier:
-                self._fitted = generative.update(earlier, take_more(earlier.schema, supply, roles))
+                self._fitted = generative.update(
+                    earlier, read_frame(earlier.schema, data_source, roles)
+                )
             else:
                 request = self._request(True, classes=classes, online=classes is not None)
-                self._fitted = generative.fit(take_in(supply, roles, request), settings)
-            self.n_passes_ = supply.passes
+                self._fitted = generative.fit(learn_frame(data_source, roles, request), settings)
+            self.n_passes_ = data_source.passes
         return self
 
-    def _uncentred(self, weights: Floats) -> tuple[Floats, Floats]:
+    def _uncentred(self, coefficients: Floats) -> tuple[Floats, Floats]:
         shown = self.model_.schema.layout.shown
-        return weights[:, shown[shown > 0]], weights[:, 0] - weights @ self.model_.centre
+        return coefficients[:, shown[shown > 0]], coefficients[
+            :, 0
+        ] - coefficients @ self.model_.centre
 
     def _linear(self) -> tuple[Floats, Floats]:
         if self.model_.covariance != "shared":
             raise AttributeError("Only a shared covariance gives a linear model.")
-        return self._uncentred(self.model_.weights)
+        return self._uncentred(self.model_.coefficients)
 
     @property
     def coef_(self) -> Floats:
@@ -77,7 +82,7 @@ class BaseDiscriminant(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     @property
     def means_(self) -> Floats:
-        return self._uncentred(self.model_.statistics.means + self.model_.centre)[0]
+        return self._uncentred(self.model_.class_statistics.means + self.model_.centre)[0]
 
     @property
     def priors_(self) -> Floats:
@@ -194,8 +199,10 @@ class FisherDiscriminant(TransformerMixin, BaseDiscriminant):  # type: ignore[mi
         return self._uncentred(self.model_.projection[0][: self.n_components])[0]
 
     def transform(self, X: Any) -> Array:
-        model, weights = self.model_, self.model_.projection[0][: self.n_components]
-        return self._for_each_row(X, lambda rows: model.checked(rows, rows.design.apply(weights)))
+        model, directions = self.model_, self.model_.projection[0][: self.n_components]
+        return self._for_each_row(
+            X, lambda rows: model.checked(rows, rows.design.apply(directions))
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         return np.array([f"fisher{k}" for k in range(len(self.components_))], object)

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from oddsmith.arrays import Array, Floats
 from oddsmith.errors import InputError
 from oddsmith.estimators.inspection import InspectedRegression
-from oddsmith.features.intake import Intake, Request
+from oddsmith.estimators.scoring import Regressing
+from oddsmith.features.model_frame import ModelFrame, Request
 from oddsmith.likelihoods import Likelihood, binomial
 from oddsmith.likelihoods.families import FAMILIES, NegativeBinomial, Tweedie
 from oddsmith.likelihoods.links import LINKS
@@ -18,7 +18,7 @@ from oddsmith.likelihoods.thresholds import THRESHOLDS, Distribution, Threshold
 from oddsmith.models.options import Options, choose, require_number
 
 
-class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
+class GLM(Regressing, InspectedRegression):
     """A generalised linear model, with a posterior.
 
     Parameters
@@ -30,8 +30,8 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
         By default the canonical one, or log for the last two families. Binomial takes "logit",
         "probit", "cloglog", "cauchit", "log", "identity" or any continuous distribution.
     dispersion : float or "pearson", optional
-        By default Pearson's estimate, or 1 for binomial, Poisson and negative binomial. There,
-        "pearson" gives the quasi-likelihood model.
+        By default it is learnt, or is 1 for binomial, Poisson and negative binomial. "pearson"
+        gives the quasi-likelihood model, as does prior=None.
     power : float, optional
         Tweedie's variance power, between 1 and 2. By default 1.5.
     shape : float, optional
@@ -68,6 +68,7 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
+        random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -78,7 +79,7 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
         self.categorical, self.keep, self.drop = categorical, keep, drop
         self.errors, self.weights, self.forgetting = errors, weights, forgetting
         self.solver, self.tol, self.max_iter = solver, tol, max_iter
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -126,11 +127,11 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
             else kind(LINKS[name])
         )
 
-    def _options(self, dispersion: float | None = 1.0) -> Options:
+    def _options(self, dispersion: float | str | None = 1.0) -> Options:
         family = self._family()
         if isinstance(self.dispersion, str):
             choose("dispersion", self.dispersion, ["pearson"])
-            dispersion = None
+            dispersion = self.dispersion
         elif self.dispersion is None:
             dispersion = None if family.dispersed else 1.0
         else:
@@ -143,12 +144,12 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
             )
         return super()._options(dispersion)
 
-    def _likelihood(self, intake: Intake) -> Likelihood:
+    def _likelihood(self, frame: ModelFrame) -> Likelihood:
         likelihood = self._family()
-        if len(intake.schema.target.names) > 2:
+        if len(frame.schema.target.names) > 2:
             raise InputError("A binomial target has two labels. For more, use LogisticRegression.")
-        if intake.target and intake.target.classes is None:
-            likelihood.check(np.array(intake.target.extremes))
+        if frame.target and frame.target.classes is None:
+            likelihood.check(np.array(frame.target.extremes))
         return likelihood
 
     @property
@@ -168,11 +169,18 @@ class GLM(RegressorMixin, InspectedRegression):  # type: ignore[misc]
         """The negative binomial's."""
         return float(self.model_.likelihood.shape)
 
-    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        """Each row's mean, averaged over the posterior where that average exists."""
+    def predict(
+        self, X: Any, offset: Any = None, exposure: Any = None, method: str = "auto"
+    ) -> Array:
+        """Each row's mean, averaged over the posterior where that average exists.
+
+        With `method="plug_in"` it is the inverse link of the one linear score, as in an export.
+        A row for which the link has no valid mean gets NaN.
+        """
+        choose("method", method, ("auto", "plug_in"))
         mean = self.model_.mean
         return self._for_each_row(
-            X, lambda rows: mean(rows)[0, :], offset=offset, exposure=exposure
+            X, lambda rows: mean(rows, method)[0, :], offset=offset, exposure=exposure
         )
 
     @available_if(lambda self: self.family == "binomial")  # type: ignore[untyped-decorator]

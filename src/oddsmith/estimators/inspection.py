@@ -7,11 +7,12 @@ from typing import Any
 
 from oddsmith.analysis import contrasts, diagnostics, effects, refits
 from oddsmith.analysis.diagnostics import LeaveOneOut
+from oddsmith.analysis.draws import to_arviz
 from oddsmith.analysis.summary import summarise
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array
 from oddsmith.estimators.regression import BaseRegression
-from oddsmith.features.intake import Intake, take_more
+from oddsmith.features.model_frame import ModelFrame, read_frame
 from oddsmith.models.options import choose
 
 
@@ -22,10 +23,10 @@ class InspectedRegression(BaseRegression):
     @contextlib.contextmanager
     def _rows(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, exposure: Any
-    ) -> Iterator[Intake]:
+    ) -> Iterator[ModelFrame]:
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-        with self._reading(X) as supply:
-            yield take_more(self.model_.schema, supply, roles)
+        with self._reading(X) as data_source:
+            yield read_frame(self.model_.schema, data_source, roles)
 
     def summary(self, level: float = 0.95, ratios: bool = False, reference: Any = None) -> Table:
         """The coefficients with their intervals, under a head that describes the fit.
@@ -49,8 +50,17 @@ class InspectedRegression(BaseRegression):
         """
         return contrasts.contrast(self.posterior_, weights, level, ratios)
 
+    def to_arviz(self, draws: int = 4000, random_state: Any = None) -> Any:
+        """Draws for ArviZ, with the variable "coefficients" along the dimension "name".
+
+        Under posterior="mcmc" they are the sampler's chains, with what else was learnt. Otherwise
+        they are about `draws` independent ones, in four chains. It needs the `arviz` extra.
+        """
+        return to_arviz(self.posterior_, draws, random_state)
+
     def wald_tests(self) -> Table:
-        """A chi-square test of each whole term that no other term contains."""
+        """A test of each whole term that no other term contains: chi-square, or F where a
+        dispersion or clustered errors were estimated."""
         return refits.term_tests(self.posterior_, None)
 
     def likelihood_ratio_tests(
@@ -62,8 +72,8 @@ class InspectedRegression(BaseRegression):
         exposure: Any = None,
     ) -> Table:
         """Refit the training rows without each such term, as R's `drop1` does."""
-        with self._rows(X, y, sample_weight, offset, exposure) as intake:
-            return refits.term_tests(self.posterior_, intake)
+        with self._rows(X, y, sample_weight, offset, exposure) as frame:
+            return refits.term_tests(self.posterior_, frame)
 
     def profile_intervals(
         self,
@@ -77,8 +87,8 @@ class InspectedRegression(BaseRegression):
         ratios: bool = False,
     ) -> Table:
         """Profile-likelihood intervals from the training rows, penalised under Firth's prior."""
-        with self._rows(X, y, sample_weight, offset, exposure) as intake:
-            return refits.profile_intervals(self.posterior_, intake, level, names, ratios)
+        with self._rows(X, y, sample_weight, offset, exposure) as frame:
+            return refits.profile_intervals(self.posterior_, frame, level, names, ratios)
 
     def marginal_effects(
         self,
@@ -91,8 +101,11 @@ class InspectedRegression(BaseRegression):
     ) -> Table:
         """How the mean prediction over `X` changes with each column, through any term."""
         roles = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-        with self._reading(X) as supply:
-            reader, raws = self.model_.schema.reading(supply, roles, labelled=False)
+        with self._reading(X) as data_source:
+            named = self.model_.schema.reader.named.get("sample_weight")
+            if sample_weight is None and named in (data_source.columns or ()):
+                roles["sample_weight"] = named
+            reader, raws = self.model_.schema.reading(data_source, roles, labelled=False)
             columns = [columns] if isinstance(columns, str) else columns
             return effects.marginal_effects(
                 self.model_, raws.map(reader.for_prediction), columns, level
@@ -122,8 +135,8 @@ class InspectedRegression(BaseRegression):
         exposure: Any = None,
     ) -> Table:
         """The `leverage` and `cooks_distance` of each training row that was used."""
-        with self._rows(X, y, sample_weight, offset, exposure) as intake:
-            loss = refits.training_loss(self.model_, intake)
+        with self._rows(X, y, sample_weight, offset, exposure) as frame:
+            loss = refits.training_loss(self.model_, frame)
             return Table("Influence", diagnostics.influence(self.model_, loss))
 
     def leave_one_out(
@@ -135,6 +148,6 @@ class InspectedRegression(BaseRegression):
         exposure: Any = None,
     ) -> LeaveOneOut:
         """Each used training row's prediction by the model without it, with no refitting."""
-        with self._rows(X, y, sample_weight, offset, exposure) as intake:
-            loss = refits.training_loss(self.model_, intake)
+        with self._rows(X, y, sample_weight, offset, exposure) as frame:
+            loss = refits.training_loss(self.model_, frame)
             return diagnostics.leave_one_out(self.model_, loss)

@@ -40,9 +40,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     return storage.read(path, _build)
 
 
-def _build(content: Any) -> Any:
-    estimator = ESTIMATORS[content["estimator"]](**content["options"])
-    estimator._fitted = model = content["model"]
+def _build(name: str, options: dict[str, Any], model: Any) -> Any:
+    estimator = ESTIMATORS[name](**options)
+    estimator._fitted = model
     # Trying the average row shows now any part that does not fit the rest.
     with ThreadBudget():
         if isinstance(estimator, BaseBasis):

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from oddsmith.sources.supply import Progress
+from oddsmith.sources.data_source import Progress
 
 
 def progress_bar(wanted: bool) -> contextlib.AbstractContextManager[Progress | None]:

@@ -5,26 +5,37 @@ from typing import Any, Self
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, namespace
+from oddsmith.arrays import Array, Floats, namespace, to_device
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError, notify
 from oddsmith.estimators.base import Supervised, squeezed
-from oddsmith.features.intake import Intake, continued, take_in, take_more
+from oddsmith.features.model_frame import ModelFrame, continued, learn_frame, read_frame
 from oddsmith.features.target import Target
 from oddsmith.likelihoods import Likelihood
 from oddsmith.models import online
 from oddsmith.models.fit import fit
 from oddsmith.models.options import Options
 from oddsmith.models.posterior import Posterior
-from oddsmith.models.problem import pose
+from oddsmith.models.predict import PerRow
+from oddsmith.models.problem import build_problem
 from oddsmith.models.regression import Regression
-from oddsmith.sources.supply import Supply
+from oddsmith.sources.data_source import DataSource
 
 
 def _require_same_classes(target: Target, classes: Any) -> None:
     everyone = list(range(len(target.names)))
     if classes is not None and sorted(map(target.position, classes)) != everyone:
         raise InputError("`classes` is not the same as on the first call.")
+
+
+def _check_exposure(likelihood: Likelihood, exposure: Any) -> None:
+    """Its logarithm is added to the predictor, which multiplies only a mean or a hazard."""
+    link = getattr(getattr(likelihood, "clean", likelihood), "link", None)
+    if exposure is not None and not (link and link.name in ("log", "cloglog")):
+        raise InputError(
+            "An exposure multiplies the mean, which needs a log link, or for events cloglog. "
+            "To add its logarithm to another link's predictor, pass that as `offset`."
+        )
 
 
 class BaseRegression(Supervised):
@@ -36,14 +47,15 @@ class BaseRegression(Supervised):
     tol: float | None
     max_iter: int | None
     forgetting: float
+    random_state: Any
 
     _labels: bool | None = True
     _recent: online.Recent | None = None
 
-    def _likelihood(self, intake: Intake) -> Likelihood:
+    def _likelihood(self, frame: ModelFrame) -> Likelihood:
         raise NotImplementedError
 
-    def _options(self, dispersion: float | None = 1.0) -> Options:
+    def _options(self, dispersion: float | str | None = 1.0) -> Options:
         return Options(
             prior=self.prior,
             posterior=self.posterior,
@@ -54,6 +66,7 @@ class BaseRegression(Supervised):
             weights=self.weights,
             forgetting=self.forgetting,
             dispersion=dispersion,
+            random_state=self.random_state,
         )
 
     def _earlier(self) -> Regression | None:
@@ -64,15 +77,29 @@ class BaseRegression(Supervised):
         request = self._request(self._labels, drops_by_default=model.schema.missing == "drop")
         return replace(model, schema=continued(model.schema, request))
 
-    def _carrying_on(self, earlier: Regression, supply: Supply, roles: dict[str, Any]) -> Intake:
-        intake = take_more(earlier.schema, supply, roles)
-        intake = replace(intake, schema=intake.schema.with_roles(roles))
-        theirs, mine = earlier.likelihood.describe(), self._likelihood(intake).describe()
+    def _likelihood_for(self, frame: ModelFrame, roles: dict[str, Any]) -> Likelihood:
+        likelihood = self._likelihood(frame)
+        _check_exposure(likelihood, roles["exposure"])
+        return likelihood
+
+    def _per_row(
+        self, X: Any, function: PerRow, labelled: bool = False, **roles: Any
+    ) -> tuple[Array, ...]:
+        if not self.model_.schema.has_offset:
+            _check_exposure(self.model_.likelihood, roles.get("exposure"))
+        return super()._per_row(X, function, labelled, **roles)
+
+    def _carrying_on(
+        self, earlier: Regression, data_source: DataSource, roles: dict[str, Any]
+    ) -> ModelFrame:
+        frame = read_frame(earlier.schema, data_source, roles)
+        frame = replace(frame, schema=frame.schema.with_roles(roles))
+        theirs, mine = earlier.likelihood.describe(), self._likelihood_for(frame, roles).describe()
         if theirs != mine:
             raise InputError(
                 f"The earlier posterior is of another model: {theirs}, and not {mine}."
             )
-        return intake
+        return frame
 
     def fit(
         self,
@@ -93,7 +120,8 @@ class BaseRegression(Supervised):
         sample_weight : array-like or str, optional
             Frequencies, unless the `weights` option says otherwise.
         offset, exposure : array-like or str, optional
-            Added to the linear predictor; the exposure after taking its logarithm.
+            The offset is added to the linear predictor. The exposure multiplies the mean, under a
+            log link, or the hazard under cloglog.
         groups : array-like or str, optional
             Clusters, for clustered standard errors.
         """
@@ -111,16 +139,18 @@ class BaseRegression(Supervised):
             "exposure": exposure,
             "groups": groups,
         }
-        with self._reading(X) as supply:
+        with self._reading(X) as data_source:
             if earlier := self._earlier():
-                earlier, intake = online.with_new_levels(
-                    earlier, self._carrying_on(earlier, supply, roles)
+                earlier, frame = online.with_new_levels(
+                    earlier, self._carrying_on(earlier, data_source, roles)
                 )
-                problem = online.following(earlier, intake, options)
+                model = online.carried_on(earlier, online.following(earlier, frame, options))
             else:
-                intake = take_in(supply, roles, self._request(self._labels, not options.bayesian))
-                problem = pose(intake, self._likelihood(intake), options)
-            self._adopt(fit(problem), supply)
+                request = self._request(self._labels, not options.bayesian)
+                request = replace(request, centre_products=options.automatic)
+                frame = learn_frame(data_source, roles, request)
+                model = fit(build_problem(frame, self._likelihood_for(frame, roles), options))
+            self._adopt(model, data_source)
         return self
 
     def partial_fit(
@@ -135,39 +165,47 @@ class BaseRegression(Supervised):
         """Update the posterior with more rows: many, one or none.
 
         `classes` declares every label on the first call, if that batch lacks some. From no rows,
-        "auto" and "ard" mean ``Normal(precision=1, intercept_precision=0.1)``. After `fit`, the
+        an automatic prior is N(0, 1) on columns that the first rows standardise. After `fit`, the
         learnt prior stays as it is. Recent rows are held for refitting, in memory only.
         """
         options = self._options()
-        if self.prior == "jeffreys" or options.errors or options.weights != "frequency":
+        if (
+            self.prior == "jeffreys"
+            or options.errors
+            or options.weights != "frequency"
+            or self.posterior == "mcmc"
+        ):
             raise InputError(
-                "`partial_fit` works with neither Firth's prior, `errors`, nor other "
-                "kinds of weights."
+                "`partial_fit` works with neither Firth's prior, `errors`, posterior='mcmc', nor "
+                "other kinds of weights."
             )
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         model = self._fitted or self._earlier()
-        if model and not model.facts.n_rows:  # it knows only the classes, so it starts afresh
+        if model and not model.statistics.n_rows:  # it knows only the classes, so it starts afresh
             classes = model.schema.target.classes if classes is None else classes
             model = None
-        with self._reading(X) as supply:
+        with self._reading(X) as data_source:
             if model:
-                intake = self._carrying_on(model, supply, roles)
+                frame = self._carrying_on(model, data_source, roles)
                 _require_same_classes(model.schema.target, classes)
             else:
                 request = self._request(self._labels, not options.bayesian, classes, online=True)
-                intake = take_in(supply, roles, request)
+                frame = learn_frame(data_source, roles, request)
                 if self.prior is None:
-                    self._adopt(fit(pose(intake, self._likelihood(intake), options)), supply)
+                    self._adopt(
+                        fit(build_problem(frame, self._likelihood_for(frame, roles), options)),
+                        data_source,
+                    )
                     return self
-                model = online.begin(intake, self._likelihood(intake), options)
-            model, recent = online.update(model, self._recent, intake, options)
-            self._adopt(model, supply, recent)
+                model = online.begin(frame, self._likelihood_for(frame, roles), options)
+            model, recent = online.update(model, self._recent, frame, options)
+            self._adopt(model, data_source, recent)
         return self
 
     def _adopt(
-        self, model: Regression, supply: Supply, recent: online.Recent | None = None
+        self, model: Regression, data_source: DataSource, recent: online.Recent | None = None
     ) -> None:
-        self._fitted, self._recent, self.n_passes_ = model, recent, supply.passes
+        self._fitted, self._recent, self.n_passes_ = model, recent, data_source.passes
 
     def __getstate__(self) -> dict[str, Any]:
         """Recent rows are training data, and stay out of a pickle."""
@@ -189,31 +227,31 @@ class BaseRegression(Supervised):
     @property
     def coef_(self) -> Floats:
         posterior = self.posterior_
-        return posterior.weights[:, posterior.listed[posterior.listed > 0]]
+        return posterior.coefficients[:, posterior.listed[posterior.listed > 0]]
 
     @property
     def intercept_(self) -> Any:
-        return self.posterior_.weights[:, 0].copy()
+        return self.posterior_.coefficients[:, 0].copy()
 
     @property
     def prior_precision_(self) -> Floats:
         """The prior's precision for each column of `coef_`, in the data's units."""
         listed = self.posterior_.listed
-        return np.asarray(self.model_.belief.prior.precision[listed[listed > 0]])
+        return np.asarray(self.model_.prior_precision[listed[listed > 0]])
 
     @property
     def aliased_(self) -> list[str]:
         """The columns that were dropped because earlier ones determine them."""
-        return [self.model_.schema.layout.names[j] for j in self.model_.facts.aliased]
+        return [self.model_.schema.layout.names[j] for j in self.model_.statistics.aliased]
 
     @property
     def converged_(self) -> bool:
-        return self.model_.facts.stopped is None
+        return self.model_.statistics.stopped is None
 
     @property
     def history_(self) -> Floats:
         """The objective at the start and after each step."""
-        return np.array(self.model_.facts.history)
+        return np.array(self.model_.statistics.history)
 
     @property
     def n_iter_(self) -> int:
@@ -221,12 +259,12 @@ class BaseRegression(Supervised):
 
     @property
     def log_likelihood_(self) -> float | None:
-        return self.model_.facts.log_likelihood  # type: ignore[no-any-return]
+        return self.model_.statistics.log_likelihood  # type: ignore[no-any-return]
 
     @property
     def log_evidence_(self) -> float | None:
         """`None` without a prior, a covariance or convergence, and after `partial_fit`."""
-        return self.model_.facts.log_evidence  # type: ignore[no-any-return]
+        return self.model_.statistics.log_evidence  # type: ignore[no-any-return]
 
     def predict_latent(
         self, X: Any, offset: Any = None, exposure: Any = None
@@ -247,7 +285,7 @@ class BaseRegression(Supervised):
         """
         model = self.model_
         model.quantile(level)
-        if model.factor is None:
+        if model.covariance is None:
             notify(
                 "A model fitted with posterior='mode' has no uncertainty: "
                 "both limits are its prediction."
@@ -267,23 +305,20 @@ class BaseRegression(Supervised):
     def sample_predictions(
         self, X: Any, n: int = 1, random_state: Any = None, offset: Any = None, exposure: Any = None
     ) -> Array:
-        """Predictions under `n` draws of the weights, for Thompson sampling.
+        """Predictions under `n` draws of the coefficients, for Thompson sampling.
 
         The shape is (n, rows) for a mean or the event's probability, and (n, rows, classes) for
-        softmax. All rows share each draw.
+        softmax. All rows share each draw, and each new level has its own.
         """
         model = self.model_
-        if model.factor is None:
+        if model.covariance is None:
             raise InputError("A model fitted with posterior='mode' has no posterior to draw from.")
-        draws = model.weights + model.factor.draw(np.random.default_rng(random_state), n)
+        draws = model.sample(np.random.default_rng(random_state), n)
 
         def block(rows: Rows) -> tuple[Array]:
-            xp = namespace(model.predictor(rows))
-            means = [
-                model.within_domain(model.likelihood.mean(rows.predictor(draw))) for draw in draws
-            ]
-            stacked = xp.stack(means) if len(draws[0]) > 1 else xp.concat(means)
-            return (model.schema.target.of_event(stacked),)
+            a, means = model.predictor(rows), model.likelihood.mean(draws(rows))
+            means = means.swapaxes(0, 1) if len(means) > 1 else means[0]
+            return (model.schema.target.of_event(to_device(means, a)),)
 
         drawn = self._per_row(X, block, offset=offset, exposure=exposure)[0]
         return namespace(drawn).moveaxis(drawn, -1, 0)

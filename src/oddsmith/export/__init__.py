@@ -4,6 +4,7 @@ The model's arithmetic is written once, in `predictor`, `functions` and `predict
 `algebra`. Its two back ends, `sql` and `graph`, need the `export` extra and are imported on use.
 """
 
+import json
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from oddsmith.errors import InputError, import_extra
 from oddsmith.export.prediction import Prediction
 from oddsmith.features.batch import Reader
 from oddsmith.features.terms import MISSING
-from oddsmith.sources.raw import Raw, frame_of
+from oddsmith.sources.raw import Raw, Reading, frame_of
 
 if TYPE_CHECKING:
     import onnx
@@ -29,8 +30,8 @@ def to_sql(
     dialect: str = "duckdb",
     *,
     label: Any = None,
-    offset: str | None = None,
-    exposure: str | None = None,
+    offset: str | float | None = None,
+    exposure: str | float | None = None,
     columns: Sequence[str] | None = None,
 ) -> str:
     """The plug-in prediction, as text that can stand in ``SELECT ... FROM t``.
@@ -42,12 +43,12 @@ def to_sql(
     ----------
     estimator : a fitted regression or linear discriminant
     dialect : str
-        Any of sqlglot's. Only "duckdb" and "sqlite" are tested.
+        Any of sqlglot's. Only "duckdb", "postgres" and "sqlite" are tested.
     label : optional
         The class whose probability is wanted.
-    offset, exposure : str, optional
-        The column that holds it. By default the one named in fitting, or if it was given as
-        values, one called ``offset`` or ``exposure``.
+    offset, exposure : str or float, optional
+        The column that holds it, or its value: ``exposure=1`` gives a rate. By default the column
+        named in fitting, or if it was given as values, one called ``offset`` or ``exposure``.
     columns : list of str, optional
         For a model that was fitted to an array. By default ``x0``, ``x1`` and so on.
     """
@@ -63,8 +64,8 @@ def to_onnx(
     path: str | os.PathLike[str] | None = None,
     *,
     label: Any = None,
-    offset: str | None = None,
-    exposure: str | None = None,
+    offset: str | float | None = None,
+    exposure: str | float | None = None,
 ) -> "onnx.ModelProto":
     """The plug-in prediction as a graph, which is also written to `path` if there is one.
 
@@ -90,8 +91,16 @@ def onnx_inputs(model: "onnx.ModelProto", table: Any) -> dict[str, NDArray[Any]]
         raise InputError("This needs a dataframe. An array goes to the graph as it is, as 'X'.")
     held = {wanted.name: wanted.type.tensor_type.elem_type for wanted in model.graph.input}
     text = import_extra("onnx", "export").TensorProto.STRING
+    saved = json.loads(
+        {note.key: note.value for note in model.metadata_props}.get("readings", "{}")
+    )
+    readings = {
+        n: Reading(**how | {"levels": frozenset(how["levels"])}) for n, how in saved.items()
+    }
     inputs = {}
-    for name, column in Reader(tuple(held)).for_prediction(Raw(table)).features.items():
+    for name, column in (
+        Reader(tuple(held), readings=readings).for_prediction(Raw(table)).features.items()
+    ):
         if held[name] == text:
             inputs[name] = np.array([*column.names, MISSING], object)[column.coded.values]
         else:

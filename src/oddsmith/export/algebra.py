@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
-from oddsmith.features.column import ISO_DATE, MIDNIGHT, days_of
+from oddsmith.features.column import ISO_DATE, MIDNIGHT, days_of, level_codes
 from oddsmith.features.terms import MISSING, Factor
-from oddsmith.sources.raw import Kind
+from oddsmith.sources.raw import MISSING_TEXT, Kind
 
 Operator = Literal[
     "Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Exp", "Log", "Atan", "Min", "Max",
-    "Less", "LessOrEqual", "IsNaN", "Where",
+    "Less", "LessOrEqual", "Equal", "IsNaN", "Where",
 ]  # fmt: skip
-"""These have ONNX's names and meanings. Only `IsNaN` and `Where` need make sense of a gap."""
+"""These have ONNX's names and meanings. Only `IsNaN` and `Where` need make sense of NaN."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,40 +75,40 @@ Operand = Symbol | float
 
 
 class Algebra(ABC):
-    """Weights have a last axis of outputs. It has one entry, unless the back end asks for more."""
+    """Coefficients have a last axis of outputs, of length one unless the back end asks for more."""
 
     @abstractmethod
     def apply(self, operator: Operator, *operands: Operand) -> Symbol: ...
 
     @abstractmethod
     def number(self, column: str, kind: Kind) -> Symbol:
-        """A column, with its gaps. A boolean is 0 or 1, and a time is days since 1970."""
+        """A column, with its missing values. A boolean is 0 or 1, and a time is days since 1970."""
 
     @abstractmethod
     def matrix(self, width: int) -> list[Symbol]:
         """The features of a model that was fitted to an array, as `linear` takes them."""
 
     @abstractmethod
-    def linear(self, features: Sequence[Symbol], weights: Floats, constant: Floats) -> Symbol:
-        """constant + Σ featureⱼ weightsⱼ."""
+    def linear(self, features: Sequence[Symbol], coefficients: Floats, constant: Floats) -> Symbol:
+        """constant + Σ featureⱼ coefficientsⱼ."""
 
     @abstractmethod
     def total(self, parts: Sequence[Symbol]) -> Symbol: ...
 
     @abstractmethod
-    def look_up(self, factors: Sequence["Levels"], weights: Floats) -> Symbol:
-        """The weights have an axis for each factor, which the row's codes index."""
+    def look_up(self, factors: Sequence["Levels"], coefficients: Floats) -> Symbol:
+        """The coefficients have an axis for each factor, which the row's codes index."""
 
     @abstractmethod
     def is_new(self, factor: "Levels") -> Symbol:
-        """Whether the row has a level that training did not see. A gap is not one."""
+        """Whether the row has a level that training did not see. A missing value is not one."""
 
     @abstractmethod
-    def is_gap(self, factor: "Levels") -> Symbol: ...
+    def is_missing(self, factor: "Levels") -> Symbol: ...
 
     @abstractmethod
     def unless(self, refusals: Sequence[Symbol], value: Symbol) -> Symbol:
-        """A gap where any refusal holds. Each may rely on none before it having held."""
+        """Missing where any refusal holds. Each may rely on none before it having held."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,15 +118,24 @@ class Levels:
     column: str
     kind: Kind
     codes: dict[Any, int]  # by text, or for the other kinds by `Algebra.number`
-    gap: int
-    spare: int
+    missing: int
+    unseen_level: int
+
+    @property
+    def missing_text(self) -> list[str]:
+        """What stands for a missing value in a column of text."""
+        return sorted(MISSING_TEXT - self.codes.keys())
 
     @classmethod
     def of(cls, factor: Factor, kind: Kind) -> "Levels":
         present = [level for level in factor.levels if level != MISSING]
         codes: dict[Any, int]
         if kind == "text":
-            codes = {text: factor.code(text) for level in present for text in _spellings(level)}
+            known = level_codes(present).items()
+            codes = {
+                text: factor.code(present[k]) for name, k in known for text in _spellings(name)
+            }
+            codes |= {level: factor.code(level) for level in present}
         else:
             codes = {_number(level): factor.code(level) for level in present}
             if len(codes) < len(present):

@@ -19,6 +19,8 @@ from oddsmith.likelihoods.thresholds import Cauchit, Cloglog, Logit, LogRisk, Pr
 
 LARGEST_EXPONENT = 690.0  # leaves room to add up every class's odds
 
+FAINTEST_BUMP = 200.0  # leaves room to multiply a few of them
+
 PROBIT_LOG_ODDS = (
     2.69409712585e-13, -6.36995715903e-11, 6.06131450995e-09, -2.98076855252e-07,
     8.05603819283e-06, -0.000110219192993, -6.8395078902e-05, 0.0726713119844, 1.5957679969,
@@ -64,8 +66,8 @@ def inverse_link(likelihood: Likelihood, a: Symbol) -> tuple[Symbol, list[Symbol
         case Binomial(Risk()):
             return a, [a < 0, a > 1]
         case Family(link) if link.exponent == 0:
-            # With no floor, so that zero exposure gives exactly zero.
-            return a.apply("Min", LARGEST_EXPONENT).apply("Exp"), []
+            # Less its floor, so that zero exposure gives exactly zero.
+            return (bounded_exp(a) - 2 * math.exp(-LARGEST_EXPONENT)).apply("Max", 0), []
         case Family(link):
             return a ** (1 / link.exponent), [] if isinstance(likelihood, Gaussian) else [a <= 0]
     raise InputError(
@@ -81,7 +83,9 @@ def expand(basis: Basis | None, inputs: Sequence[Symbol]) -> Expansion:
             features = [x]
         case Polynomial(origin, scale, mix):
             return [None, *(((x - origin) / scale) ** power for power in range(1, len(mix)))], mix
-        case Spline(origin, scale, knots, mix):
+        case Spline(origin, scale, knots, mix, low, high):
+            x = x.apply("Max", low) if math.isfinite(low) else x
+            x = x.apply("Min", high) if math.isfinite(high) else x
             u, first, last = (x - origin) / scale, float(knots[0]), float(knots[-1])
             cubes = [abs(u.clip(first, last) - knot) ** 3 for knot in knots.tolist()]
             beyond = [(first - u).apply("Max", 0), (u - last).apply("Max", 0)]
@@ -100,4 +104,4 @@ def _bump(inputs: Sequence[Symbol], centre: Floats, whitening: Floats) -> Symbol
     algebra = inputs[0].algebra
     gaps = [x - middle for x, middle in zip(inputs, centre.tolist(), strict=True)]
     squares = [algebra.linear(gaps, axis[:, None], np.zeros(1)) ** 2 for axis in whitening.T]
-    return bounded_exp(algebra.total(squares) * -0.5)
+    return (algebra.total(squares) * -0.5).apply("Max", -FAINTEST_BUMP).apply("Exp")

@@ -33,7 +33,7 @@ class Graph(Algebra):
     def write(self, prediction: Prediction) -> onnx.ModelProto:
         names, position = prediction.target.names, prediction.position
         if prediction.every_class:
-            scores = prediction.predictor(prediction.model.weights)
+            scores = prediction.predictor(prediction.coefficients)
             result = prediction.checked(self._emit("Softmax", scores, axis=1))
             shape: list[str | int] = [ROWS, len(names)]
         else:
@@ -47,7 +47,13 @@ class Graph(Algebra):
             producer_name="oddsmith",
             doc_string=prediction.notice,
         )
-        helper.set_model_props(model, {"prediction": "plug-in", "classes": json.dumps(names)})
+        readings = {
+            name: vars(reading) | {"levels": sorted(reading.levels)}
+            for name, reading in prediction.model.schema.readings.items()
+            if name in self.inputs
+        }
+        notes = {"classes": json.dumps(names), "readings": json.dumps(readings)}
+        helper.set_model_props(model, {"prediction": "plug-in", **notes})
         return model
 
     def _named(self, result: Symbol, output: str, shape: list[str | int]) -> onnx.GraphProto:
@@ -107,25 +113,25 @@ class Graph(Algebra):
 
     def number(self, column: str, kind: Kind) -> Symbol:
         meaning = {"time": "Days since 1970", "boolean": "0 or 1"}.get(kind, "A number")
-        return self._input(column, TensorProto.DOUBLE, f"{meaning}. NaN is a gap.")
+        return self._input(column, TensorProto.DOUBLE, f"{meaning}. NaN is missing.")
 
     def matrix(self, width: int) -> list[Symbol]:
         return [self._input("X", TensorProto.DOUBLE, "The features.", width)]
 
-    def linear(self, features: Sequence[Symbol], weights: Floats, constant: Floats) -> Symbol:
+    def linear(self, features: Sequence[Symbol], coefficients: Floats, constant: Floats) -> Symbol:
         if not features:
             return self._emit("Identity", constant[None])
-        product = self._emit("MatMul", self._emit("Concat", *features, axis=1), weights)
+        product = self._emit("MatMul", self._emit("Concat", *features, axis=1), coefficients)
         return self._emit("Add", product, constant[None]) if constant.any() else product
 
     def total(self, parts: Sequence[Symbol]) -> Symbol:
         return self._emit("Sum", *parts) if len(parts) > 1 else parts[0]
 
     def _encode(self, factor: Levels, values: NDArray[Any]) -> Symbol:
-        """Each row's entry of `values`, which has one for each code and a last for a gap."""
+        """Each row's entry of `values`, which has one for each code and a last for missing."""
         if factor.kind == "text":
-            column = self._input(factor.column, TensorProto.STRING, f"Text. {MISSING} is a gap.")
-            codes, held = {"": -1, MISSING: -1} | factor.codes, "O"
+            column = self._input(factor.column, TensorProto.STRING, f"Text. {MISSING} is missing.")
+            codes, held = dict.fromkeys([*factor.missing_text, MISSING], -1) | factor.codes, "O"
         else:
             column = self.number(factor.column, factor.kind)
             codes, held = {math.nan: -1} | factor.codes, "d"
@@ -135,21 +141,23 @@ class Graph(Algebra):
             domain="ai.onnx.ml",
             keys_tensor=numpy_helper.from_array(np.array(list(codes), held)),
             values_tensor=numpy_helper.from_array(values[list(codes.values())]),
-            default_tensor=numpy_helper.from_array(values[[factor.spare]]),
+            default_tensor=numpy_helper.from_array(values[[factor.unseen_level]]),
         )
 
     def _code(self, factor: Levels) -> Symbol:
-        return self._encode(factor, np.array([*range(factor.spare + 1), factor.gap], np.int64))
+        return self._encode(
+            factor, np.array([*range(factor.unseen_level + 1), factor.missing], np.int64)
+        )
 
-    def look_up(self, factors: Sequence[Levels], weights: Floats) -> Symbol:
+    def look_up(self, factors: Sequence[Levels], coefficients: Floats) -> Symbol:
         codes = self._emit("Concat", *map(self._code, factors), axis=1)
-        return self._emit("GatherND", weights, codes)
+        return self._emit("GatherND", coefficients, codes)
 
     def is_new(self, factor: Levels) -> Symbol:
-        return self._encode(factor, np.append(np.zeros(factor.spare), [1, 0])) > 0
+        return self._encode(factor, np.append(np.zeros(factor.unseen_level), [1, 0])) > 0
 
-    def is_gap(self, factor: Levels) -> Symbol:
-        return self._encode(factor, np.append(np.zeros(factor.spare), [0, 1])) > 0
+    def is_missing(self, factor: Levels) -> Symbol:
+        return self._encode(factor, np.append(np.zeros(factor.unseen_level), [0, 1])) > 0
 
     def unless(self, refusals: Sequence[Symbol], value: Symbol) -> Symbol:
         marks = self._emit("Concat", *refusals, axis=1).choose(1, 0)

@@ -9,7 +9,7 @@ from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
 from oddsmith.export.algebra import Algebra, Symbol
 from oddsmith.export.functions import bounded_exp, inverse_link
-from oddsmith.export.predictor import Predictor
+from oddsmith.export.predictor import Predictor, Role
 from oddsmith.likelihoods import Binomial, Likelihood, Logistic, Softmax
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.regression import Regression
@@ -20,7 +20,7 @@ class Prediction:
     softmax without a label, which is about `every_class`."""
 
     def __init__(
-        self, estimator: Any, algebra: Algebra, label: Any, roles: Mapping[str, str | None]
+        self, estimator: Any, algebra: Algebra, label: Any, roles: Mapping[str, Role]
     ) -> None:
         if not isinstance(estimator, Supervised):
             raise InputError(
@@ -33,12 +33,18 @@ class Prediction:
         if label is not None and self.target.classes is None:
             raise InputError("This model's target is a number, so `label` does not apply.")
         softmax = isinstance(self.likelihood, Softmax)
-        if (softmax or isinstance(self.model, Discriminant)) and any(roles.values()):
+        if (softmax or isinstance(self.model, Discriminant)) and any(
+            role is not None for role in roles.values()
+        ):
             raise InputError("Softmax and the discriminants take no offset or exposure.")
         self.every_class = softmax and label is None
         event = None if softmax else self.target.event
         self.position = event if label is None else self.target.position(label)
-        self.predictor = Predictor(self.model, algebra, roles)
+        model = self.model
+        self.coefficients = model.mode if isinstance(model, Regression) else model.coefficients
+        self.predictor = Predictor(model, algebra, roles)
+        if empty := model.statistics.empty_cells:
+            self.predictor.refuse_columns(empty)
 
     @property
     def quantity(self) -> str:
@@ -51,14 +57,14 @@ class Prediction:
 
     def value(self, position: int | None) -> Symbol:
         """The probability of the class at `position`, or the mean."""
-        likelihood, weights = self.likelihood, self.model.weights
+        likelihood, coefficients = self.likelihood, self.coefficients
         if isinstance(likelihood, Softmax):
             assert position is not None
-            # pₖ = 1 / Σ exp(aⱼ − aₖ) needs no maximum, and takes each difference in the weights.
-            rivals = np.delete(weights - weights[position], position, axis=0)
+            # pₖ = 1 / Σ exp(aⱼ − aₖ) needs no maximum, and the differences are made here.
+            rivals = np.delete(coefficients - coefficients[position], position, axis=0)
             odds = [bounded_exp(self.predictor(rival[None])) for rival in rivals]
             return self.checked(1 / (self.algebra.total(odds) + 1))
-        a = self.predictor(weights)
+        a = self.predictor(coefficients)
         if position == 0 and isinstance(likelihood, Binomial) and likelihood.link.symmetric:
             a, position = -a, 1  # 1 − p would lose a rare event's digits
         mean, invalid = inverse_link(likelihood, a)
@@ -77,4 +83,4 @@ def _likelihood(model: Regression | Discriminant) -> Likelihood:
             f"With covariance={model.covariance!r} the classifier is not linear, so it cannot be "
             "exported. Fit with covariance='shared'."
         )
-    return Logistic() if len(model.weights) == 1 else Softmax(len(model.weights))
+    return Logistic() if len(model.coefficients) == 1 else Softmax(len(model.coefficients))

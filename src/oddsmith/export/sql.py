@@ -4,7 +4,8 @@ There are no subqueries, which would let a database reorder the rows. Trees shar
 until they are written out.
 """
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sqlglot import Dialect, exp
@@ -21,6 +22,7 @@ LONGEST_CHAIN = 32  # a + b + … is a tree as deep as it is long, and databases
 JULIAN_1970 = 2_440_587.5
 SECONDS_A_DAY = 86_400
 
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _FUNCTIONS = {"Abs": exp.Abs, "Exp": exp.Exp, "Log": exp.Ln, "Atan": exp.Atan}
 _INFIX = {
     "Add": exp.Add,
@@ -29,8 +31,17 @@ _INFIX = {
     "Div": exp.Div,
     "Less": exp.LT,
     "LessOrEqual": exp.LTE,
+    "Equal": exp.EQ,
 }
-_BINDING: dict[type, int] = {exp.LT: 0, exp.LTE: 0, exp.Add: 1, exp.Sub: 1, exp.Mul: 2, exp.Div: 2}
+_BINDING: dict[type, int] = {
+    exp.LT: 0,
+    exp.LTE: 0,
+    exp.EQ: 0,
+    exp.Add: 1,
+    exp.Sub: 1,
+    exp.Mul: 2,
+    exp.Div: 2,
+}
 _TIGHTEST = 3
 
 
@@ -103,10 +114,21 @@ class Sql(Algebra):
         node = self._column(column)
         if kind == "time":
             return self._seconds(node) / SECONDS_A_DAY
-        node = exp.cast(exp.cast(node, "int") if kind == "boolean" else node, "double")
-        if kind != "boolean" and self.name in ("duckdb", "postgres"):  # these can hold NaN too
+        if kind == "boolean":
+            return Symbol(self, exp.cast(self._flag(node), "double"))
+        node = exp.cast(node, "double")
+        if self.name in ("duckdb", "postgres"):  # these can hold NaN too
             node = exp.Nullif(this=node, expression=exp.Literal.string("NaN"))
         return Symbol(self, node)
+
+    def _flag(self, column: Node) -> Node:
+        """From a boolean, a number or their text. MySQL's BIT has no text."""
+        if self.name == "mysql":
+            return exp.cast(column, "int")
+        one = exp.Literal.number(1)
+        initial = exp.Lower(this=exp.Substring(this=_trimmed(column), start=one, length=one))
+        arms = [(_literal(text), _literal(text in "t1")) for text in "t1f0"]
+        return _case(arms, exp.Null(), initial)
 
     def _seconds(self, time: Node) -> Symbol:
         if self.name == "sqlite":
@@ -125,9 +147,9 @@ class Sql(Algebra):
             raise InputError(f"`columns` must list {width:,} names, one for each feature.")
         return [self.number(name, "number") for name in names]
 
-    def linear(self, features: Sequence[Symbol], weights: Floats, constant: Floats) -> Symbol:
-        pairs = zip(features, weights[:, 0].tolist(), strict=True)
-        parts = [feature * weight for feature, weight in pairs if weight]
+    def linear(self, features: Sequence[Symbol], coefficients: Floats, constant: Floats) -> Symbol:
+        pairs = zip(features, coefficients[:, 0].tolist(), strict=True)
+        parts = [feature * slope for feature, slope in pairs if slope]
         if constant.item() or not parts:
             parts.insert(0, Symbol(self, _literal(constant.item())))
         return self.total(parts)
@@ -138,29 +160,57 @@ class Sql(Algebra):
             return self.total([self.total(parts[at : at + LONGEST_CHAIN]) for at in starts])
         return sum(parts[1:], parts[0])
 
-    def _key(self, factor: Levels) -> Node:
-        if factor.kind == "text":
-            return exp.cast(self._column(factor.column), "text")
-        return self.number(factor.column, factor.kind).node
+    def _key(self, factor: Levels) -> tuple[Node, dict[Any, int]]:
+        """What the row holds, and the code for each value of that.
 
-    def look_up(self, factors: Sequence[Levels], weights: Floats) -> Symbol:
+        Text loses its padding, and a decimal's text its last zeros, unless levels differ by those.
+        """
+        if factor.kind != "text":
+            return self.number(factor.column, factor.kind).node, factor.codes
+        key: Node = exp.cast(self._column(factor.column), "text")
+        codes = factor.codes
+        if plain := _merged(codes, lambda text: text.strip(" ")):
+            key, codes = exp.Trim(this=key), plain
+        if any(map(_NUMERAL.fullmatch, codes)) and (plain := _merged(codes, _without_zeros)):
+            short = _trailing(_trailing(key, "0"), ".")
+            key, codes = _case([(key.like("%.%"), short)], key), plain
+        return self._exact(key), codes
+
+    def _exact(self, text: Node) -> Node:
+        """By default these databases take 'a' and 'A' for equal."""
+        if self.name == "tsql":
+            return exp.Collate(this=text, expression=exp.var("Latin1_General_BIN2"))
+        return exp.cast(text, "binary") if self.name == "mysql" else text
+
+    def look_up(self, factors: Sequence[Levels], coefficients: Floats) -> Symbol:
         if not factors:
-            return Symbol(self, _literal(weights.item()))
+            return Symbol(self, _literal(coefficients.item()))
         factor, *others = factors
-        found = [self.look_up(others, inner).node for inner in weights]
-        differs = (weights != weights[factor.spare]).reshape(len(weights), -1).any(axis=1)
-        arms = [(_literal(key), found[code]) for key, code in factor.codes.items() if differs[code]]
-        node = _case(arms, found[factor.spare], self._key(factor)) if arms else found[factor.spare]
-        if differs[factor.gap]:
-            node = _case([(self.is_gap(factor).node, found[factor.gap])], node)
+        found = [self.look_up(others, inner).node for inner in coefficients]
+        differs = (
+            (coefficients != coefficients[factor.unseen_level])
+            .reshape(len(coefficients), -1)
+            .any(axis=1)
+        )
+        key, codes = self._key(factor)
+        arms = [(_literal(held), found[code]) for held, code in codes.items() if differs[code]]
+        node = _case(arms, found[factor.unseen_level], key) if arms else found[factor.unseen_level]
+        if differs[factor.missing]:
+            node = _case([(self.is_missing(factor).node, found[factor.missing])], node)
         return Symbol(self, node)
 
     def is_new(self, factor: Levels) -> Symbol:
-        known = exp.In(this=self._key(factor), expressions=list(map(_literal, factor.codes)))
-        return Symbol(self, exp.Not(this=exp.Paren(this=known)))
+        key, codes = self._key(factor)
+        known = [*codes, *(factor.missing_text if factor.kind == "text" else ())]
+        return Symbol(self, exp.Not(this=exp.Paren(this=_is_among(key, known))))
 
-    def is_gap(self, factor: Levels) -> Symbol:
-        return Symbol(self, self._key(factor)).apply("IsNaN")
+    def is_missing(self, factor: Levels) -> Symbol:
+        if factor.kind != "text":
+            return self.number(factor.column, factor.kind).apply("IsNaN")
+        text = self._exact(_trimmed(self._column(factor.column)))
+        absent = exp.Is(this=self._column(factor.column), expression=exp.Null())
+        either = exp.Or(this=absent, expression=_is_among(text, factor.missing_text))
+        return Symbol(self, exp.Paren(this=either))
 
     def unless(self, refusals: Sequence[Symbol], value: Symbol) -> Symbol:
         return Symbol(self, _case(((refusal.node, exp.Null()) for refusal in refusals), value.node))
@@ -172,6 +222,28 @@ def _literal(value: float | str) -> Node:
         return exp.Literal.string(value)
     digits = repr(float(value)).removesuffix(".0")
     return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
+
+
+def _trimmed(column: Node) -> Node:
+    return exp.Trim(this=exp.cast(column, "text"))
+
+
+def _trailing(text: Node, character: str) -> Node:
+    return exp.Trim(this=text, expression=_literal(character), position="TRAILING")
+
+
+def _without_zeros(text: str) -> str:
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _merged(codes: dict[str, int], change: Callable[[str], str]) -> dict[str, int] | None:
+    """With every text changed, unless that would confuse two levels."""
+    merged = {change(text): code for text, code in codes.items()}
+    return merged if all(merged[change(text)] == code for text, code in codes.items()) else None
+
+
+def _is_among(key: Node, values: Iterable[float | str]) -> Node:
+    return exp.In(this=key, expressions=list(map(_literal, values)))
 
 
 def _bracketed(node: Node, binding: int) -> Node:

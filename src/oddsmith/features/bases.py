@@ -1,5 +1,6 @@
 """Fixed basis functions (PRML 4.3.1). Each is learnt from distinct rows and kept as plain data."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -85,21 +86,35 @@ class Polynomial(Basis):
         return powers @ self.mix
 
 
+def _fences(points: Floats) -> tuple[float, float]:
+    """Five times the width of the bulk beyond it, on a side where a value lies further out.
+
+    Such a value would set the basis's scale, and leave the bulk too small to bend in.
+    """
+    first, last = np.quantile(points, [0.05, 0.95], method="nearest").tolist()
+    low, high = first - 5 * (last - first), last + 5 * (last - first)
+    return low if points.min() < low else -math.inf, high if points.max() > high else math.inf
+
+
 @dataclass(frozen=True, eq=False)
 class Spline(Basis):
     """A natural cubic spline: a mix of 1, u and |u − knot|³, for u = (x − origin) / scale.
 
-    The first function is the straight line. The others are scaled so that their squared weights
-    sum to ∫f″², which makes a Gaussian prior on them the usual roughness penalty.
+    The first function is the straight line. The others are scaled so that their coefficients'
+    squares sum to ∫f″², which makes a Gaussian prior on them the usual roughness penalty.
     """
 
     origin: float
     scale: float
     knots: Floats
     mix: Floats
+    low: float = -math.inf  # it is constant beyond these
+    high: float = math.inf
 
     @classmethod
     def learn(cls, points: Floats, df: Any = None, knots: Any = None) -> "Spline":
+        low, high = _fences(points) if knots is None else (-math.inf, math.inf)
+        points = np.unique(np.clip(points, low, high))[:, None]
         origin, scale = float(points.min()), float(np.ptp(points))
         if len(points) < 3 or (df is not None and knots is not None):
             raise InputError("A spline needs three distinct values, and takes `df` or `knots`.")
@@ -119,7 +134,7 @@ class Spline(Basis):
         lines = np.linalg.lstsq(np.vander(u, 2, True), values)[0]
         size = (values - np.vander(u, 2, True) @ lines).std(axis=0).max(initial=1e-300)
         mix = np.column_stack([np.eye(2 + len(knots))[1], np.vstack([-lines, curves]) / size])
-        return cls(origin, scale, knots, mix)
+        return cls(origin, scale, knots, mix, low, high)
 
     @property
     def size(self) -> int:
@@ -130,7 +145,7 @@ class Spline(Basis):
         return 1
 
     def __call__(self, values: Floats) -> Floats:
-        u = (values[:, 0] - self.origin) / self.scale
+        u = (np.clip(values[:, 0], self.low, self.high) - self.origin) / self.scale
         inside = np.clip(u, self.knots[0], self.knots[-1])
         gaps = np.abs(inside - self.knots[:, None])
         # Beyond the knots the cubes cancel, so the line is carried on by its slope instead.

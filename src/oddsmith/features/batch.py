@@ -1,9 +1,10 @@
 """One chunk of the user's data, read: its features, and what belongs to each row."""
 
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -12,9 +13,11 @@ from scipy import sparse
 from oddsmith.arrays import Floats, Mask, is_foreign, to_host
 from oddsmith.designs import Subset
 from oddsmith.errors import InputError, listed, notify, suggestion
-from oddsmith.features.column import Column, column_of
-from oddsmith.features.formula import Value
-from oddsmith.sources.raw import Raw, frame_of
+from oddsmith.features.column import Column
+from oddsmith.features.series import column_of
+from oddsmith.features.text import read
+from oddsmith.features.values import Value, evaluate
+from oddsmith.sources.raw import Raw, Reading, frame_of
 from oddsmith.sources.threads import each
 
 Table = dict[str, Column]
@@ -26,6 +29,11 @@ ROLES = {
     "exposure": "the exposure",
     "groups": "the groups",
 }
+
+
+class Parsed(NamedTuple):
+    columns: Table
+    n_rows: int
 
 
 @dataclass
@@ -66,7 +74,7 @@ def matrix_of(X: Any) -> Any:
             return X if not isinstance(X, np.ndarray) or X.dtype.isnative else X.astype(float)
         X = to_host(X)
     if np.ma.is_masked(X):
-        raise InputError("X has masked cells. Pass a dataframe, whose missing cells are handled.")
+        raise InputError("X has masked values. Pass a dataframe, whose missing values are handled.")
     from sklearn.utils import check_array
 
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=0)
@@ -89,28 +97,24 @@ def require_columns(needed: Sequence[str], present: Sequence[str]) -> None:
         )
 
 
-def evaluate(value: Value, table: Table) -> Floats:
-    numbers = table[value.column].numbers()
-    if value.shift is None:
-        return numbers
-    if (shifted := np.add(numbers, value.shift, dtype=float))[shifted <= 0].size:
-        raise InputError(
-            f"{value.name} is not defined: {value.column!r} holds {np.nanmin(numbers):g}."
-        )
-    return np.asarray(np.log(shifted))
-
-
 @dataclass(frozen=True)
 class Reader:
-    """How to read a chunk. `columns` is `None` for a matrix. `named` gives each role's column."""
+    """How to read a chunk. `columns` is `None` for a matrix. `named` gives each role's column.
+
+    A `response` is what the formula makes of the target: a value, or successes and failures. The
+    first of its columns is then "y".
+    """
 
     columns: tuple[str, ...] | None
     named: dict[str, str] = field(default_factory=dict)
     offsets: tuple[Value, ...] = ()
+    response: tuple[Value, ...] = ()
+    readings: dict[str, Reading] = field(default_factory=dict)
 
     @property
     def needed(self) -> list[str]:
-        extra = [*self.named.values(), *(value.column for value in self.offsets)]
+        values = self.offsets + (self.response if "y" in self.named else ())
+        extra = [*self.named.values(), *(name for value in values for name in value.columns)]
         return list(dict.fromkeys([*(self.columns or ()), *extra]))
 
     def keeping(self, roles: Sequence[str]) -> "Reader":
@@ -122,7 +126,7 @@ class Reader:
         """Every row is kept."""
         batch, roles = self._read(raw)
         batch.target = roles.get("y")
-        if batch.target is not None and batch.target.has_gaps:
+        if batch.target is not None and batch.target.has_missing:
             raise InputError(f"Some rows have no {batch.target.name!r}. Leave them out first.")
         if "sample_weight" in roles:
             batch.weight = _checked("sample_weight", roles["sample_weight"])
@@ -130,28 +134,25 @@ class Reader:
             batch.offset = _with_exposure(batch.offset, _checked("exposure", roles["exposure"]))
         return batch
 
-    def for_fitting(self, raw: Raw, drop_gaps: bool = False, spare_features: bool = False) -> Batch:
+    def for_fitting(self, raw: Raw, complete: Collection[str] | None = None) -> Batch:
         """Rows are left out under one mask: those with no target, and those that say nothing.
 
-        `spare_features` keeps rows with gaps in them, while it is not known which will be used.
+        Given `complete`, so are those with a missing value in any of those columns or in a role.
         """
         batch, roles = self._read(raw, check_offset=False)
-        if not roles.keys() - {"y"} and self.columns is None and not roles["y"].has_gaps:
+        if not roles.keys() - {"y"} and self.columns is None and not roles["y"].has_missing:
             batch.target = roles["y"]
             return batch
         batch.target, batch.groups, reasons = roles["y"], roles.get("groups"), {}
-        if batch.target.has_gaps:
+        if batch.target.has_missing:
             if self.columns is None:
                 raise InputError("The target y contains NaN. In a table, such rows are left out.")
-            reasons["no target"] = batch.target.gaps()
-        if drop_gaps and self.columns is not None:
-            gaps = [
-                c.gaps()
-                for c in (*(() if spare_features else batch.features.values()), *roles.values())
-                if c.has_gaps and c is not roles.get("sample_weight")
-            ]
-            if gaps:
-                reasons["missing cells"] = np.logical_or.reduce(gaps)
+            reasons["no target"] = batch.target.missing()
+        if complete is not None and self.columns is not None:
+            required = [batch.features[name] for name in complete]
+            required += [column for role, column in roles.items() if role != "sample_weight"]
+            if missing := [column.missing() for column in required if column.has_missing]:
+                reasons["missing values"] = np.logical_or.reduce(missing)
         used = ~np.logical_or.reduce(list(reasons.values())) if reasons else slice(None)
         if "sample_weight" in roles:
             batch.weight = _checked("sample_weight", roles["sample_weight"], used)
@@ -168,7 +169,7 @@ class Reader:
                     raise InputError(f"{count:,} rows have zero exposure but a positive target.")
                 reasons["zero exposure"] = exposure == 0
         batch = batch.without(reasons) if reasons else batch
-        if batch.groups is not None and batch.groups.has_gaps:
+        if batch.groups is not None and batch.groups.has_missing:
             raise InputError("Some rows have no value for `groups`.")
         return batch
 
@@ -179,11 +180,13 @@ class Reader:
             features = matrix_of(raw.X if frame is None else frame.to_numpy())
             batch = Batch(features, features.shape[0])
         else:
-            wanted = self.keeping([role for role in self.named if role not in raw.given])
-            table, n_rows = wanted._table(raw.X)
+            held, n_rows = self.parsed(raw).X
+            table = {name: read(column, self.readings.get(name)) for name, column in held.items()}
             batch = Batch({name: table[name] for name in self.columns}, n_rows)
         roles = {role: table[name] for role, name in self.named.items() if role not in raw.given}
         roles |= {role: _vector(role, values, batch.n_rows) for role, values in raw.given.items()}
+        if self.response and "y" in roles:
+            roles |= self._response(table, roles, as_values="y" in raw.given)
         parts = [evaluate(value, table) for value in self.offsets]
         if parts := parts + ([roles["offset"].numbers()] if "offset" in roles else []):
             roles["offset"] = Column(
@@ -194,8 +197,33 @@ class Reader:
             )
         return batch, roles
 
-    def _table(self, X: Any) -> tuple[Table, int]:
-        needed = self.needed
+    def _response(self, table: Table, roles: Table, as_values: bool) -> Table:
+        """The target, and for counts the weights too. Values of y stand for its one column."""
+        name, first = response_name(self.response), self.response[0]
+        if as_values and len({column for value in self.response for column in value.columns}) > 1:
+            raise InputError(f"The target is {name}, so leave `y` out and pass those columns in X.")
+        values = [evaluate(value, table | {first.column: roles["y"]}) for value in self.response]
+        if len(values) == 1:
+            return {"y": Column(name, "boolean" if first.is_condition else "number", values[0])}
+        if any((counts < 0).any() for counts in values):
+            raise InputError(f"The counts in {name} cannot be negative.")
+        trials = np.add(*values, dtype=float)
+        weight = trials * (roles["sample_weight"].numbers() if "sample_weight" in roles else 1)
+        shares = values[0] / np.where(trials == 0, 1, trials)
+        return {
+            "y": Column(name, "number", shares),
+            "sample_weight": Column("sample_weight", "number", weight),
+        }
+
+    def parsed(self, raw: Raw) -> Raw:
+        """With a table's needed columns out of their container, and their text yet to be read."""
+        if self.columns is None or isinstance(raw.X, Parsed):
+            return raw
+        wanted = self.keeping([role for role in self.named if role not in raw.given])
+        return Raw(wanted._table(raw.X), raw.given)
+
+    def _table(self, X: Any) -> Parsed:
+        needed, categoricals = self.needed, set[str]()
         if (frame := frame_of(X)) is None:
             matrix = matrix_of(X)
             if (
@@ -210,15 +238,32 @@ class Reader:
             labels = {str(label): label for label in frame.columns}
             require_columns(needed, list(labels))
             values, n_rows = [frame.get_column(labels[name]) for name in needed], len(frame)
+            categoricals = _pandas_categoricals(frame)
         columns = each(
-            lambda pair: column_of(*pair), list(zip(needed, values, strict=True)), n_rows
+            lambda pair: column_of(pair[0], pair[1], pair[0] in categoricals),
+            list(zip(needed, values, strict=True)),
+            n_rows,
         )
-        return dict(zip(needed, columns, strict=True)), n_rows
+        return Parsed(dict(zip(needed, columns, strict=True)), n_rows)
+
+
+def _pandas_categoricals(frame: nw.DataFrame[Any]) -> set[str]:
+    """Those of an Arrow table that pandas made, or a file that it wrote."""
+    metadata = frame.implementation.is_pyarrow() and frame.to_native().schema.pandas_metadata
+    columns = metadata["columns"] if metadata else ()
+    return {column["field_name"] for column in columns if column["pandas_type"] == "categorical"}
+
+
+def response_name(response: Sequence[Value]) -> str:
+    names = ", ".join(value.name for value in response)
+    return f"cbind({names})" if len(response) > 1 else names
 
 
 def _vector(role: str, values: Any, n_rows: int) -> Column:
     name = getattr(values, "name", None)
     name = name if isinstance(name, str) and name else role
+    if hasattr(values, "categories"):  # a bare pandas Categorical
+        values = sys.modules["pandas"].Series(values)
     if not isinstance(values, np.ndarray):
         series = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
@@ -240,7 +285,7 @@ def _vector(role: str, values: Any, n_rows: int) -> Column:
             raise InputError(f"{role} should be a 1d array, but it has shape {values.shape}.")
     if len(values) != n_rows:
         raise InputError(f"X has {n_rows:,} rows, but {role} has {len(values):,}.")
-    return column_of(name, values)
+    return read(column_of(name, values), None if role in ("y", "groups") else Reading("number"))
 
 
 def _checked(role: str, column: Column, used: Any = slice(None)) -> Floats:

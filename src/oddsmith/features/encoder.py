@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from oddsmith.arrays import Floats, Integers, Mask
@@ -14,7 +15,8 @@ from oddsmith.designs import Columns, Dense, Design, Entries, Filled, Layout, Mi
 from oddsmith.designs.base import Profile
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, Table
-from oddsmith.features.terms import Factor, Indicator, Numeric, Surprises, Term
+from oddsmith.features.centring import origin_map
+from oddsmith.features.terms import Factor, Indicator, Numeric, Term, UnseenValues
 from oddsmith.sources.raw import Kind
 from oddsmith.sources.source import blocks
 from oddsmith.sources.threads import each
@@ -39,6 +41,7 @@ class MatrixEncoder:
     """For a bare array, dense or sparse."""
 
     width: int
+    to_user_origin = None  # as for a table, but an array has no products
 
     @property
     def layout(self) -> Layout:
@@ -48,10 +51,13 @@ class MatrixEncoder:
     def profile(self) -> Profile:
         return Profile(self.width + 1, self.width + 1)
 
-    def with_average_spares(self, weights: Floats) -> Floats:
-        return weights
+    def with_average_unseen(self, coefficients: Floats) -> Floats:
+        return coefficients
 
-    def design(self, batch: Batch, surprises: Surprises | None = None) -> Design:
+    def new_levels(self, batch: Batch, unseen: UnseenValues) -> None:
+        """An array has no factors."""
+
+    def design(self, batch: Batch, unseen: UnseenValues | None = None) -> Design:
         X = batch.features
         if X.shape[1] != self.width:
             raise InputError(
@@ -69,13 +75,17 @@ class MatrixEncoder:
 
 @dataclass(frozen=True, eq=False)
 class TableEncoder:
-    """`tail` is the term whose block of the Hessian is kept diagonal: the largest factor."""
+    """`tail` is the term whose block of the Hessian is kept diagonal: the largest factor.
+
+    `compared` are factors that no term holds as such, but only as in `I(sex == "male")`.
+    """
 
     terms: tuple[Term, ...]
     kinds: dict[str, Kind]
     has_intercept: bool = True
-    gappy: frozenset[str] = frozenset()  # the columns that had gaps in training
+    incomplete: frozenset[str] = frozenset()  # the columns that had missing values in training
     tail: int | None = None
+    compared: tuple[Factor, ...] = ()
 
     def __post_init__(self) -> None:
         """Compiled code trusts the codes and the tail, so a damaged file must stop here."""
@@ -108,7 +118,7 @@ class TableEncoder:
 
     @functools.cached_property
     def spans(self) -> dict[int, slice]:
-        """Where each term's weights lie."""
+        """Where each term's coefficients lie."""
         edges = list(itertools.accumulate((self.terms[t].width for t in self.order), initial=1))
         return {
             t: slice(*edge) for t, edge in zip(self.order, itertools.pairwise(edges), strict=True)
@@ -116,20 +126,32 @@ class TableEncoder:
 
     @functools.cached_property
     def factors(self) -> dict[str, Factor]:
+        return self._coded | {factor.column: factor for factor in self.compared}
+
+    @functools.cached_property
+    def _coded(self) -> dict[str, Factor]:
         return {factor.column: factor for term in self.terms for factor in term.factors}
+
+    @functools.cached_property
+    def to_user_origin(self) -> Any:
+        """`None`, or where products are of centred columns, the sparse matrix that takes
+        coefficients on this design to those on the raw columns. Both have the intercept first."""
+        return origin_map(self.terms, self.spans, self.has_intercept)
 
     @functools.cached_property
     def layout(self) -> Layout:
         names = ["Intercept", *(label for t in self.order for label in self.terms[t].labels())]
         roles, owner = np.zeros((2, len(names)), int)
-        reference, spare = np.zeros((2, len(names)), bool)
+        reference, unseen_level = np.zeros((2, len(names)), bool)
         for t, span in self.spans.items():
             term = self.terms[t]
             owner[span], roles[span] = t + 1, _role(term, self.has_intercept)
-            if len(term.parts) == 1 and isinstance(part := term.parts[0], Numeric) and part.basis:
-                roles[span][part.basis.plain :] = Role.BASIS
+            slots = roles[span].reshape(*(len(part.labels) for part in term.numerics), -1)
+            for axis, part in enumerate(term.numerics):
+                if isinstance(part, Numeric) and part.basis:
+                    slots.swapaxes(0, axis)[part.basis.plain :] = Role.BASIS
             for axis, contrast in enumerate(term.contrasts, start=1):
-                spare[span].reshape(-1, *term.grid).swapaxes(0, axis)[-1] = True
+                unseen_level[span].reshape(-1, *term.grid).swapaxes(0, axis)[-1] = True
                 reference[span].reshape(-1, *term.grid).swapaxes(0, axis)[0] |= contrast
         return Layout(
             tuple(names),
@@ -138,7 +160,8 @@ class TableEncoder:
             ("Intercept", *(term.name for term in self.terms)),
             ((), *(term.columns for term in self.terms)),
             reference,
-            spare,
+            unseen_level,
+            np.array([False, *(term.named for term in self.terms)]),
             self.has_intercept,
             0 if self.tail is None else self.terms[self.tail].width,
         )
@@ -150,27 +173,28 @@ class TableEncoder:
         )
         return Profile(self.layout.width, 1 + dense, coded, self.layout.tail)
 
-    def design(self, batch: Batch, surprises: Surprises | None = None) -> Design:
-        """With `surprises`, these are new rows, and any column may have gaps."""
+    def design(self, batch: Batch, unseen: UnseenValues | None = None) -> Design:
+        """With `unseen`, these are new rows, and any column may have missing values."""
         table, n_rows = batch.features, len(batch)
-        gappy = self.gappy if surprises is None else self._inspect(table, surprises)
+        incomplete = self.incomplete if unseen is None else self._inspect(table, unseen)
         terms = [self.terms[t] for t in self.order]
         plain = [
-            values for term in terms if not term.factors for values in term.values(table, gappy)
+            values
+            for term in terms
+            if not term.factors
+            for values in term.values(table, incomplete)
         ]
         dense = Dense(Columns.of(plain, n_rows))
         if not (coded := [term for term in terms if term.factors]):
             return dense
-        found = each(
-            lambda factor: factor.codes(table, surprises), list(self.factors.values()), n_rows
-        )
-        codes = dict(zip(self.factors, found, strict=True))
+        found = each(lambda factor: factor.codes(table, unseen), list(self._coded.values()), n_rows)
+        codes = dict(zip(self._coded, found, strict=True))
         slots = sum(term.slots for term in coded)
         data = np.ones((n_rows, slots)) if any(term.numerics for term in coded) else None
         placed, width = list[tuple[Integers, int]](), 0
         for term in coded:
             cells = term.cells(codes)
-            for values in term.values(table, gappy) if term.numerics else [None]:
+            for values in term.values(table, incomplete) if term.numerics else [None]:
                 if data is not None and values is not None:
                     data[:, len(placed)] = values
                 placed.append((cells, width))
@@ -188,23 +212,30 @@ class TableEncoder:
         entries = Entries(starts, columns.ravel(), None if data is None else data.ravel(), width)
         return Mixed(dense, entries, self.layout.tail)
 
-    def _inspect(self, table: Table, surprises: Surprises) -> frozenset[str]:
-        """Check the kinds of new rows' numeric columns, and find those that have gaps."""
-        gappy = set()
+    def new_levels(self, batch: Batch, unseen: UnseenValues) -> NDArray[np.uint64] | None:
+        """See `Rows`. `unseen` is what `design` has found in this batch."""
+        if not (unseen.levels or unseen.missing.keys() & self._coded.keys()):
+            return None
+        coded = (self.terms[t] for t in self.order if self.terms[t].factors)
+        return np.column_stack([term.new_cells(batch.features) for term in coded])
+
+    def _inspect(self, table: Table, unseen: UnseenValues) -> frozenset[str]:
+        """Check the kinds of new rows' numeric columns, and find those with missing values."""
+        incomplete = set()
         for name in {c for term in self.terms for part in term.numerics for c in part.columns}:
             column = table[name]
-            if column.levels is not None:
-                column = replace(column, values=column.numbers(), levels=None)
-            if column.has_gaps:
-                gappy.add(name)
-                if name not in self.gappy:
-                    surprises.gaps[name] = int(column.gaps().sum())
-            if (column.kind == "time") != (self.kinds[name] == "time") and not column.gaps().all():
+            if column.has_missing:
+                incomplete.add(name)
+                if name not in self.incomplete:
+                    unseen.missing[name] = int(column.missing().sum())
+            if (column.kind == "time") != (
+                self.kinds[name] == "time"
+            ) and not column.missing().all():
                 raise InputError(
                     f"Column {name!r} is of kind {column.kind}, but the model has it as "
                     f"{self.kinds[name]}."
                 )
-        return frozenset(gappy)
+        return frozenset(incomplete)
 
     def extended(self, new: dict[str, set[str]]) -> tuple["TableEncoder", Widening]:
         """With more levels."""
@@ -231,16 +262,18 @@ class TableEncoder:
             fresh.append(added.ravel())
         return replace(self, terms=terms), Widening(np.concatenate(origins), np.concatenate(fresh))
 
-    def with_average_spares(self, weights: Floats) -> Floats:
-        """With the mean of each factor's weights for its spare, where no prior gives one."""
-        weights = weights.copy()
+    def with_average_unseen(self, coefficients: Floats) -> Floats:
+        """With each factor's mean coefficient for its unseen level, where no prior gives one."""
+        coefficients = coefficients.copy()
         for t, span in self.spans.items():
             term = self.terms[t]
             for axis, factor in enumerate(term.factors, start=2):
-                cells = weights[:, span].reshape(len(weights), term.slots, *term.grid, copy=False)
+                cells = coefficients[:, span].reshape(
+                    len(coefficients), term.slots, *term.grid, copy=False
+                )
                 by_level = np.moveaxis(cells, axis, -1)
                 by_level[..., -1] = by_level[..., :-1] @ factor.shares
-        return weights
+        return coefficients
 
 
 def _has_distant_column(X: Any) -> bool:
@@ -255,7 +288,7 @@ def _has_distant_column(X: Any) -> bool:
 
 def _role(term: Term, has_intercept: bool) -> Role:
     if not term.factors:
-        # Standardised, a rare gap would get a vast prior. It is a level like any other.
+        # Standardised, a rare indicator would get a vast prior. It is a level like any other.
         return Role.LEVEL if isinstance(term.parts[0], Indicator) else Role.NUMBER
     if term.numerics:
         return Role.SLOPE

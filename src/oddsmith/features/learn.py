@@ -2,26 +2,36 @@
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from oddsmith.errors import InputError, TooLargeError, listed, suggestion
+from oddsmith.errors import InputError, TooLargeError, listed, notify, suggestion
 from oddsmith.features import leaks
 from oddsmith.features.bases import BASES, Polynomial
 from oddsmith.features.batch import Batch
-from oddsmith.features.column import in_order, mention_respellings, respell, spell
+from oddsmith.features.calls import Variable
+from oddsmith.features.centring import centrable, centred
+from oddsmith.features.column import (
+    ISO_DATE,
+    in_order,
+    level_codes,
+    mention_respellings,
+    respell,
+    spell,
+)
 from oddsmith.features.encoder import TableEncoder
-from oddsmith.features.formula import Formula, Variable
+from oddsmith.features.formula import Formula
 from oddsmith.features.survey import (
     MAX_LEVELS,
-    NEARLY_ALL,
     ColumnSurvey,
     Keyed,
     TableSurvey,
     glimpse,
+    mean_of,
+    means_of,
     survey_nothing,
     survey_table,
 )
@@ -29,17 +39,28 @@ from oddsmith.features.terms import MISSING, Factor, Indicator, Numeric, Term
 from oddsmith.sources.limits import require_memory
 from oddsmith.sources.source import Source
 
-MAX_WEIGHTS = 5_000_000
+MAX_COEFFICIENTS = 5_000_000
 
 
 @dataclass(frozen=True)
 class Findings:
     """What the summary tells of the columns."""
 
-    gaps: dict[str, int] = field(default_factory=dict)
+    missing: dict[str, int] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)  # with the reason
     few_valued: tuple[str, ...] = ()
     telling: tuple[str, ...] = ()
+
+    def announce(self) -> None:
+        for name, reason in self.ignored.items():
+            notify(
+                f"Column {name!r} is left out: {reason}. To use it, name it in a formula or in "
+                "`keep`."
+            )
+        for words in self.telling:
+            notify(
+                f"{words} alone predicts every target. Check that it is known before the outcome."
+            )
 
 
 @dataclass(frozen=True)
@@ -49,6 +70,7 @@ class TableRecipe:
     formula: Formula
     factors: frozenset[str]
     keep: frozenset[str]
+    centre_products: bool = False
 
     def look(self, batch: Batch, as_labels: bool) -> TableSurvey:
         """One chunk's part of the first pass."""
@@ -70,16 +92,12 @@ class TableRecipe:
         counts = leaks.suspected_counts(free)
         tells = {n: words for n, words in leaks.telling(spans, columns).items() if n not in ignored}
         if counts or tells:
-            distinct, spans = batches.sum(functools.partial(_look_closer, counts, tells, as_labels))
-            ignored |= {
-                n: why
-                for n, why in counts.items()
-                if distinct[n] >= NEARLY_ALL * columns[n].present
-            }
+            found, spans = batches.sum(functools.partial(_look_closer, counts, tells, as_labels))
+            ignored |= leaks.identifiers(found, columns, as_labels)
             tells = leaks.telling(spans, columns)
         used = {name: column for name, column in columns.items() if name not in ignored}
         return Findings(
-            {name: column.gaps for name, column in used.items() if column.gaps},
+            {name: column.missing for name, column in used.items() if column.missing},
             ignored,
             tuple(name for name, column in used.items() if column.few and len(column.few) > 2),
             tuple(words for name, words in tells.items() if name in used),
@@ -88,11 +106,7 @@ class TableRecipe:
     def without(self, columns: Collection[str]) -> "TableRecipe":
         if not columns:
             return self
-        terms = tuple(
-            term
-            for term in self.formula.terms
-            if not any(value.column in columns for variable in term for value in variable.inputs)
-        )
+        terms = tuple(term for term in self.formula.terms if set(term.columns).isdisjoint(columns))
         return replace(self, formula=replace(self.formula, terms=terms))
 
     def encoder(self, batches: Source[Batch], survey: TableSurvey, n_rows: int) -> TableEncoder:
@@ -104,25 +118,22 @@ class TableRecipe:
             if isinstance(part, Numeric) and isinstance(part.basis, Polynomial):
                 gram = batches.sum(functools.partial(_products, part))
                 parts[variable] = replace(part, basis=part.basis.orthonormal(gram))
-        terms, seen, has_constant = [], {frozenset[Variable]()}, self.formula.has_intercept
-        for product in self.formula.terms:
-            # R's rule: a factor loses its reference if the term without it is in the model.
-            factors = [v for v in product if isinstance(parts[v], Factor)]
-            contrasts = [frozenset(product) - {v} in seen for v in factors]
-            if factors and len(product) == 1 and not has_constant:
-                contrasts, has_constant = [False], True
-            terms.append(Term(tuple(parts[v] for v in product), tuple(contrasts)))
-            seen.add(frozenset(product))
+        terms = self._terms(parts)
+        if self.centre_products:
+            terms = _with_centred_products(terms, self.formula.has_intercept, batches, survey)
         numeric = {
             name for part in parts.values() if isinstance(part, Numeric) for name in part.columns
         }
+        named = {name for term in terms if term.named for name in term.columns}
         terms += [
-            Term((Indicator(n),)) for n, column in used.items() if column.gaps and n in numeric
+            Term((Indicator(name),), named=name in named)
+            for name, column in used.items()
+            if column.missing and name in numeric
         ]
-        if sum(term.width for term in terms) > MAX_WEIGHTS:
+        if sum(term.width for term in terms) > MAX_COEFFICIENTS:
             widest = max(terms, key=lambda term: term.width)
             raise TooLargeError(
-                f"The model would have more than {MAX_WEIGHTS:,} weights: "
+                f"The model would have more than {MAX_COEFFICIENTS:,} coefficients: "
                 f"{widest.name!r} alone has "
                 f"{widest.width:,}. Leave that term out."
             )
@@ -133,18 +144,32 @@ class TableRecipe:
             "Use fewer terms, or fit from a file.",
         )
         kinds = {name: column.kind or column.declared for name, column in used.items()}
-        gappy = frozenset(name for name, column in used.items() if column.gaps)
-        return TableEncoder(tuple(terms), kinds, self.formula.has_intercept, gappy).with_tail()
+        incomplete = frozenset(name for name, column in used.items() if column.missing)
+        compared = _compared(self.formula, used, [f.column for t in terms for f in t.factors])
+        return TableEncoder(
+            tuple(terms), kinds, self.formula.has_intercept, incomplete, compared=compared
+        ).with_tail()
+
+    def _terms(self, parts: Mapping[Variable, Factor | Numeric]) -> list[Term]:
+        terms, seen, has_constant = [], {frozenset[Variable]()}, self.formula.has_intercept
+        for product in self.formula.terms:
+            # R's rule: a factor loses its reference if the term without it is in the model.
+            factors = [v for v in product.variables if isinstance(parts[v], Factor)]
+            contrasts = [product.key - {v} in seen for v in factors]
+            if factors and len(product.variables) == 1 and not has_constant:
+                contrasts, has_constant = [False], True
+            own = tuple(parts[v] for v in product.variables)
+            terms.append(Term(own, tuple(contrasts), product.named))
+            seen.add(product.key)
+        return terms
 
     def _part(self, variable: Variable, survey: TableSurvey) -> Factor | Numeric:
         columns, sums, points, _ = survey
         first, options = variable.inputs[0], dict(variable.options)
-        is_factor = (
-            first.column in self.factors
-            or (columns[first.column].kind or columns[first.column].declared) == "text"
-        )
-        if is_factor and first.shift is None and variable.function not in BASES:
-            return _factor(first.column, columns[first.column], options.get("reference"))
+        if first.is_column and variable.function not in BASES:
+            column = columns[first.name]
+            if first.name in self.factors or (column.kind or column.declared) == "text":
+                return _factor(first.name, column, options.get("reference"))
         means = tuple(_mean(sums[v], columns[v.column].example) for v in variable.inputs)
         basis = None
         if variable.function:
@@ -158,17 +183,57 @@ class TableRecipe:
 
 
 def _mean(sums: tuple[float, float], example: float) -> float:
-    """A constant's gaps must take that very number, or rounding would make the column vary."""
-    mean = float(sums[0] / (sums[1] or 1))
+    """A constant must be filled with that very number, or rounding would make it vary."""
+    mean = mean_of(sums)[0]
     return example if math.isclose(mean, example, rel_tol=1e-13) else mean
 
 
+def _with_centred_products(
+    terms: list[Term], has_intercept: bool, batches: Source[Batch], survey: TableSurvey
+) -> list[Term]:
+    choices = centrable(terms, has_intercept)
+    known = {value: mean_of(sums) for value, sums in survey.sums.items()}
+    known |= means_of(batches, {value for values in choices for value in values} - known.keys())
+    terms = [
+        centred(term, {value: known[value][0] for value in values}) if values else term
+        for term, values in zip(terms, choices, strict=True)
+    ]
+    # A missing value takes the mean of what is in the design, which for a power needs a pass.
+    parts = [part for term in terms for part in term.numerics if isinstance(part, Numeric)]
+    new = dict.fromkeys(value for part in parts for value in part.inputs if value not in known)
+    found = means_of(batches, [value for value in new if value.operation != "centred"])
+
+    def renewed(part: Any) -> Any:
+        if not isinstance(part, Numeric) or part.inputs[0] not in new:
+            return part
+        return replace(part, means=found.get(part.inputs[0], (0.0,))[:1])
+
+    return [replace(term, parts=tuple(map(renewed, term.parts))) for term in terms]
+
+
+def _compared(
+    formula: Formula, columns: Mapping[str, ColumnSurvey], in_terms: Collection[str]
+) -> tuple[Factor, ...]:
+    """A level that no row has is a slip, which would silently make a constant."""
+    factors = {}
+    for outer in formula.values:
+        for name, level in filter(None, (value.level_test for value in outer.walk())):
+            if columns[name].levels:
+                _factor(name, columns[name], level)
+                factors[name] = _factor(name, columns[name], None)
+            elif columns[name].kind and not (
+                columns[name].kind == "time" and ISO_DATE.match(level)
+            ):
+                raise InputError(f"Column {name!r} is no text, so it never equals {level!r}.")
+    return tuple(factor for name, factor in factors.items() if name not in in_terms)
+
+
 def _look_closer(
-    counts: Collection[str], tells: Collection[str], as_labels: bool, batch: Batch
+    counts: Mapping[str, tuple[float, float]], tells: Collection[str], as_labels: bool, batch: Batch
 ) -> Any:
     if not len(batch):
         return None
-    return leaks.count_distinct(batch, counts), leaks.target_spans(
+    return leaks.look_at_counts(batch, counts, as_labels), leaks.target_spans(
         batch, tells, as_labels, slice(None)
     )
 
@@ -192,14 +257,14 @@ def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:
     weights = dict(column.levels.weights)
     levels = [level for level in column.order if level in weights]
     levels += in_order(weights.keys() - set(levels))
-    if column.gaps:
+    if column.missing:
         levels += [MISSING] * (MISSING not in weights)
-        weights[MISSING] = weights.get(MISSING, 0) + column.gap_weight
+        weights[MISSING] = weights.get(MISSING, 0) + column.missing_weight
     mention_respellings(name, levels)
     if reference is not None:
-        first = spell(reference) if spell(reference) in weights else respell(spell(reference))
-        if first not in weights:
+        first, known = spell(reference), level_codes(levels)
+        if (position := known.get(first, known.get(respell(first)))) is None:
             raise InputError(f"{name!r} has no level {first!r}. {suggestion(first, levels)}")
-        levels.sort(key=lambda level: level != first)
+        levels.insert(0, levels.pop(position))
     shares = np.array([weights[level] for level in levels], float)
     return Factor(name, tuple(levels), shares / shares.sum())

@@ -1,23 +1,24 @@
 """All between the user's data and encoded rows, learnt once and saved as plain data."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith.arrays import Array, beside, is_foreign, namespace
+from oddsmith.arrays import Array, is_foreign, namespace, to_device
 from oddsmith.designs import Layout, Rows, Subset
 from oddsmith.errors import InputError, listed, notify, suggestion
 from oddsmith.features.batch import Batch, Reader, require_columns
 from oddsmith.features.encoder import MatrixEncoder, TableEncoder
 from oddsmith.features.learn import Findings
 from oddsmith.features.target import Target
-from oddsmith.features.terms import Surprises
-from oddsmith.sources.raw import Kind, Raw
+from oddsmith.features.terms import UnseenValues
+from oddsmith.sources.data_source import DataSource
+from oddsmith.sources.raw import MISSING_TEXT, Kind, Raw, Reading, tidy
 from oddsmith.sources.source import Source
-from oddsmith.sources.supply import Supply
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Schema:
     reader: Reader
     encoder: MatrixEncoder | TableEncoder
     target: Target
-    missing: str = "indicator"
+    missing: str = "indicator"  # or "drop" or "raise"; "auto" is "drop" for named terms only
     given: tuple[str, ...] = ()  # which of offset and exposure came as values
     inputs: tuple[str, ...] | None = None  # every column that was offered as a feature
     findings: Findings = field(default_factory=Findings)
@@ -47,13 +48,49 @@ class Schema:
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        """How a file's columns are to be read."""
         return {} if isinstance(self.encoder, MatrixEncoder) else self.encoder.kinds
+
+    @functools.cached_property
+    def readings(self) -> dict[str, Reading]:
+        """How the text of new rows is to be read: as in training, or as what training had."""
+        readings, target = dict(self.reader.readings), self.target
+        levels = {name: f.levels for name, f in getattr(self.encoder, "factors", {}).items()}
+        kinds: dict[str, Any] = dict.fromkeys(
+            self.reader.keeping(["offset", "exposure", "sample_weight"]).needed, "number"
+        )
+        if (
+            target.classes is not None
+            and not self.reader.response
+            and target.name not in self.kinds
+        ):
+            kinds[target.name] = "text" if target.classes.dtype.kind in "OU" else None
+            levels[target.name] = target.names
+        for name, kind in (kinds | self.kinds).items():
+            reading = readings.get(name, Reading(kind))
+            literal = (n for n in levels.get(name, ()) if n in MISSING_TEXT or n != tidy(n))
+            readings[name] = replace(reading, is_factor=name in levels, levels=frozenset(literal))
+        return readings
 
     @property
     def columns(self) -> list[str]:
         """Those that the model uses."""
         return list(self.kinds or self.layout.names[1:])
+
+    @property
+    def target_column(self) -> str:
+        """Where a table would hold the target, or what the formula makes it from."""
+        response = self.reader.response
+        return response[0].column if response else self.target.name
+
+    @functools.cached_property
+    def complete(self) -> frozenset[str] | None:
+        """The columns where a missing value costs a training row, or `None` if none ever does."""
+        terms = getattr(self.encoder, "terms", ())
+        return complete_columns(self.missing, terms, self.reader.offsets)
+
+    def drops_missing(self, column: str) -> bool:
+        """Whether training left out the rows that lack `column`, or else gave it an indicator."""
+        return column in (self.complete or ())
 
     def require_column(self, name: str) -> None:
         if name not in self.columns:
@@ -62,30 +99,31 @@ class Schema:
     def rows(
         self,
         batch: Batch,
-        surprises: Surprises | None = None,
+        unseen: UnseenValues | None = None,
         groups: Mapping[str, int] | None = None,
     ) -> Rows:
-        design = self.encoder.design(batch, surprises)
+        design = self.encoder.design(batch, unseen)
         held = batch.features.values if isinstance(batch.features, Subset) else batch.features
 
         def placed(vector: NDArray[Any] | None) -> Array:
             """Class codes travel to a device in their own short type."""
             if vector is None or not is_foreign(held):
                 return vector if vector is None else vector.astype(float, copy=False)
-            return namespace(held).astype(beside(vector, held), namespace(held).float64)
+            return namespace(held).astype(to_device(vector, held), namespace(held).float64)
 
         target = None if batch.target is None else self.target.encode(batch.target)
         codes = None
         if groups and batch.groups is not None:
             codes = np.array([groups.get(name, 0) for name in batch.groups.names], int)
             codes = codes[batch.groups.coded.values]
-        return Rows(design, placed(target), placed(batch.weight), placed(batch.offset), codes)
+        new = None if unseen is None else self.encoder.new_levels(batch, unseen)
+        return Rows(design, placed(target), placed(batch.weight), placed(batch.offset), codes, new)
 
     def reading(
-        self, supply: Supply, roles: Mapping[str, Any], labelled: bool
+        self, data_source: DataSource, roles: Mapping[str, Any], labelled: bool
     ) -> tuple[Reader, Source[Raw]]:
         """Prepare to read new rows. A role that was a column in training is read from it again."""
-        named, given = split_roles(roles, supply)
+        named, given = split_roles(roles, data_source)
         passed = {"offset", "exposure"} & (named.keys() | given.keys()) - self.reader.named.keys()
         if len(passed) < len(self.given):  # one may stand for the other, but not for both
             absent = next(role for role in self.given if role not in passed)
@@ -95,10 +133,10 @@ class Schema:
         kept = self.reader.keeping(
             ["offset", "exposure", *(["y", "sample_weight"] if labelled else [])]
         ).named
-        if "sample_weight" in kept and kept["sample_weight"] not in (supply.columns or ()):
+        if "sample_weight" in kept and kept["sample_weight"] not in (data_source.columns or ()):
             del kept["sample_weight"]
         named = {role: name for role, name in (kept | named).items() if role not in given}
-        reader = replace(self.reader, named=named)
+        reader = replace(self.reader, named=named, readings=self.readings)
         if labelled and "y" not in given and "y" not in named:
             raise InputError("This requires y to be passed, but the target y is None.")
         if reader.columns is None and named:
@@ -106,12 +144,14 @@ class Schema:
                 f"The model was fitted to an array, so `{next(iter(named))}` must be values."
             )
         if reader.columns is None:
-            return reader, supply.chunks(supply.columns or [], {}, given)
-        if supply.columns is None:  # an array's columns are those that the table had, in its order
+            return reader, data_source.chunks(data_source.columns or [], {}, given)
+        if (
+            data_source.columns is None
+        ):  # an array's columns are those that the table had, in its order
             reader = replace(reader, columns=self.inputs)
         else:
-            require_columns(reader.needed, supply.columns)
-        return reader, supply.chunks(reader.needed, self.kinds, given)
+            require_columns(reader.needed, data_source.columns)
+        return reader, data_source.chunks(reader.needed, self.readings, given)
 
     def with_roles(self, roles: Mapping[str, Any]) -> "Schema":
         """Note any offset or exposure that later rows bring, for prediction will need it too."""
@@ -129,41 +169,53 @@ class Schema:
             self, reader=reader, given=(*self.given, *(r for r in new if r not in named))
         )
 
-    def refuse(self, surprises: Surprises, has_prior: bool) -> None:
-        if surprises.gaps and self.missing == "raise":
+    def refuse(self, unseen: UnseenValues, has_prior: bool) -> None:
+        if unseen.missing and self.missing == "raise":
             raise InputError(
-                f"There are missing cells in {listed(surprises.gaps)}, and missing='raise'."
+                f"There are missing values in {listed(unseen.missing)}, and missing='raise'."
             )
-        if surprises.levels and not has_prior:
+        if unseen.levels and not has_prior:
             raise InputError(
-                f"{_new_levels(surprises)}. Without a prior there is no weight for a new level."
+                f"{_new_levels(unseen)}. Without a prior there is no coefficient for a new level."
             )
 
 
-def announce(surprises: Surprises) -> None:
-    if surprises.levels:
+def complete_columns(
+    missing: str, terms: Iterable[Any], offsets: Collection[Any]
+) -> frozenset[str] | None:
+    """See `Schema.complete`. The terms may be fitted, or a formula's."""
+    strict = [term for term in terms if missing == "drop" or (missing == "auto" and term.named)]
+    if strict or missing == "drop" or (missing == "auto" and offsets):
+        return frozenset(name for term in strict for name in term.columns)
+    return None
+
+
+def announce(unseen: UnseenValues) -> None:
+    if unseen.levels:
         notify(
-            f"{_new_levels(surprises)}. A new level is taken as typical, with the prior's "
+            f"{_new_levels(unseen)}. A new level is taken as typical, with the prior's "
             "uncertainty if there is a prior."
         )
-    if surprises.gaps:
+    if unseen.missing:
         counts = ", ".join(
-            f"{name!r} in {n:,} row{'s' * (n > 1)}" for name, n in surprises.gaps.items()
+            f"{name!r} in {n:,} row{'s' * (n > 1)}" for name, n in unseen.missing.items()
         )
-        notify(f"Cells are missing where training had none, and take the training mean: {counts}.")
+        notify(f"Values are missing where training had none, and take the training mean: {counts}.")
 
 
-def _new_levels(surprises: Surprises) -> str:
+def _new_levels(unseen: UnseenValues) -> str:
     parts = (
-        f"{listed(sorted(levels))} in column {name!r}" for name, levels in surprises.levels.items()
+        f"{listed(sorted(levels))} in column {name!r}" for name, levels in unseen.levels.items()
     )
     return f"Training did not see the level {'; '.join(parts)}"
 
 
-def split_roles(roles: Mapping[str, Any], supply: Supply) -> tuple[dict[str, str], dict[str, Any]]:
+def split_roles(
+    roles: Mapping[str, Any], data_source: DataSource
+) -> tuple[dict[str, str], dict[str, Any]]:
     """The roles that name a column, and those that are values."""
     named = {role: value for role, value in roles.items() if isinstance(value, str)}
-    if named and supply.columns is None:
+    if named and data_source.columns is None:
         role = next(iter(named))
         raise InputError(f"`{role}` names a column, {named[role]!r}, but X is not a table.")
     given = {

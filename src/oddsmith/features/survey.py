@@ -1,6 +1,8 @@
 """What one pass shows of a table's columns. Every summary adds up, whatever the rows' order."""
 
+import functools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,12 +12,13 @@ from oddsmith.arrays import Array, Floats, Selection, total
 from oddsmith.designs import Columns, Dense, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.bases import BASES, Distinct
-from oddsmith.features.batch import Batch, Table, evaluate
+from oddsmith.features.batch import Batch, Table
 from oddsmith.features.column import Column
-from oddsmith.features.formula import Formula, Value
+from oddsmith.features.formula import Formula
 from oddsmith.features.target import Tally
+from oddsmith.features.values import Value, evaluate
 from oddsmith.sources.raw import Kind
-from oddsmith.sources.source import add, spread, sum_blocks
+from oddsmith.sources.source import Source, add, spread, sum_blocks
 from oddsmith.sources.threads import each
 
 FEW_VALUES = 10
@@ -33,10 +36,10 @@ class Keyed(dict[Any, Any]):
 
 @dataclass
 class ColumnSurvey:
-    kind: Kind | None  # `None` while it has only gaps
+    kind: Kind | None  # `None` while it has only missing values
     present: int
-    gaps: int
-    gap_weight: float = 0.0
+    missing: int
+    missing_weight: float = 0.0
     levels: Tally | None = None  # not kept for a long column that differs in nearly every row
     distinct: int = 0
     order: list[str] = field(default_factory=list)  # declared, as for an enum
@@ -47,9 +50,9 @@ class ColumnSurvey:
 
     def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
         a, b = (self, other) if self.kind else (other, self)
-        gaps, gap_weight = a.gaps + b.gaps, a.gap_weight + b.gap_weight
+        missing, missing_weight = a.missing + b.missing, a.missing_weight + b.missing_weight
         if b.kind is None:
-            return replace(a, gaps=gaps, gap_weight=gap_weight)
+            return replace(a, missing=missing, missing_weight=missing_weight)
         levels = a.levels and b.levels and a.levels + b.levels
         distinct = len(levels.weights) if levels else a.distinct + b.distinct
         few = a.few | b.few if a.few and b.few and len(a.few | b.few) <= FEW_VALUES else None
@@ -57,8 +60,8 @@ class ColumnSurvey:
         return ColumnSurvey(
             "text" if "text" in (a.kind, b.kind) else a.kind,
             a.present + b.present,
-            gaps,
-            gap_weight,
+            missing,
+            missing_weight,
             levels if distinct <= MAX_LEVELS else None,
             distinct,
             a.order or b.order,
@@ -85,18 +88,18 @@ def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> Tab
         name for name, column in table.items() if column.levels is None and name not in factors
     }
     variables = formula.variables
-    values = [
+    values = [Value.of(name) for name in table if name in numeric] + [
         value
         for variable in variables
         for value in variable.inputs
-        if value.column in numeric or value.shift is not None or variable.function in BASES
+        if not value.is_column or variable.function in BASES
     ]
-    sums, gaps = _sums(list(dict.fromkeys(values)), batch)
+    sums, missing = _sums(list(dict.fromkeys(values)), batch)
     rows = glimpse(batch)
 
     def survey(name: str) -> ColumnSurvey:
         if name in numeric:
-            return _numbers(table[name], rows, gaps.get(name, 0))
+            return _numbers(table[name], rows, missing.get(Value.of(name), 0))
         return _levels(table[name], batch.weight, name in formula.named or name in factors)
 
     columns = Keyed(zip(table, each(survey, list(table), len(batch)), strict=True))
@@ -112,25 +115,39 @@ def survey_nothing(batch: Batch, formula: Formula) -> TableSurvey:
         (name, ColumnSurvey(None, 0, 0, declared=column.kind))
         for name, column in batch.features.items()
     )
-    sums = Keyed((value, (0.0, 0.0)) for variable in formula.variables for value in variable.inputs)
+    sums = Keyed((value, (0.0, 0.0)) for value in formula.values)
     return TableSurvey(columns, sums, Keyed((v.inputs, None) for v in formula.variables))
 
 
-def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[str, int]]:
+def means_of(batches: Source[Batch], values: Collection[Value]) -> dict[Value, tuple[float, float]]:
+    """Each value's weighted mean where it is present, and that weight. This takes a pass."""
+    sums = batches.sum(functools.partial(_some_sums, list(values))) if values else None
+    return {value: mean_of((sums or {}).get(value, (0.0, 0.0))) for value in values}
+
+
+def mean_of(sums: tuple[float, float]) -> tuple[float, float]:
+    return float(sums[0] / (sums[1] or 1)), float(sums[1])
+
+
+def _some_sums(values: list[Value], batch: Batch) -> Keyed | None:
+    return _sums(values, batch)[0] if len(batch) else None
+
+
+def _sums(values: list[Value], batch: Batch) -> tuple[Keyed, dict[Value, int]]:
     """Only a column whose sum is not finite is looked at again."""
     arrays = [evaluate(value, batch.features) for value in values]
     mass = len(batch) if batch.weight is None else total(batch.weight)
-    sums, gaps = Keyed(), {}
+    sums, missing = Keyed(), {}
     for value, array, summed in zip(values, arrays, _totals(arrays, batch), strict=True):
         sums[value] = (summed, mass)
         if not math.isfinite(summed):
             present = ~np.isnan(array)
             weight = None if batch.weight is None else batch.weight[present]
             sums[value] = total(array[present].astype(float), weight), total(present, batch.weight)
-            gaps[value.column] = len(array) - int(present.sum())
+            missing[value] = len(array) - int(present.sum())
             if not np.isfinite(sums[value][0]):
-                raise InputError(f"Column {value.column!r} holds infinity.")
-    return sums, gaps
+                raise InputError(f"Column {value.name!r} holds infinity.")
+    return sums, missing
 
 
 def _totals(arrays: list[Floats], batch: Batch) -> list[float]:
@@ -149,13 +166,15 @@ def _totals(arrays: list[Floats], batch: Batch) -> list[float]:
     return list(sum_blocks(of_block, design.profile.block_rows(), Rows(design, weight=weight)))
 
 
-def _numbers(column: Column, rows: Selection, gaps: int) -> ColumnSurvey:
-    survey = ColumnSurvey(column.kind if gaps < len(column) else None, len(column) - gaps, gaps)
-    survey.example = float(np.fmax.reduce(column.values) if gaps else column.values[0])
+def _numbers(column: Column, rows: Selection, missing: int) -> ColumnSurvey:
+    survey = ColumnSurvey(
+        column.kind if missing < len(column) else None, len(column) - missing, missing
+    )
+    survey.example = float(np.fmax.reduce(column.values) if missing else column.values[0])
     if survey.kind != "number" or column.values[0] % 1 > 0:
         return survey
     seen = column.values[rows]
-    seen = seen[~np.isnan(seen)] if gaps else seen
+    seen = seen[~np.isnan(seen)] if missing else seen
     if len(seen) and (seen == np.floor(seen)).all():
         distinct = np.unique(seen)
         if len(distinct) <= FEW_VALUES:
@@ -168,11 +187,11 @@ def _numbers(column: Column, rows: Selection, gaps: int) -> ColumnSurvey:
 def _levels(column: Column, weight: Floats | None, wanted: bool) -> ColumnSurvey:
     coded = column.coded
     assert coded.levels is not None
-    gaps = int(coded.gaps().sum()) if coded.has_gaps else 0
-    present, kind = len(column) - gaps, column.kind
-    survey = ColumnSurvey(kind if present else None, present, gaps)
-    if gaps:
-        survey.gap_weight = total(coded.gaps(), weight)
+    missing = int(coded.missing().sum()) if coded.has_missing else 0
+    present, kind = len(column) - missing, column.kind
+    survey = ColumnSurvey(kind if present else None, present, missing)
+    if missing:
+        survey.missing_weight = total(coded.missing(), weight)
     if not wanted and len(coded.levels) > max(50_000, NEARLY_ALL * present):
         survey.distinct = int(np.count_nonzero(column.tally(None)[1:]))
         if survey.distinct > max(50_000, NEARLY_ALL * present):

@@ -2,7 +2,8 @@
 
 import functools
 import zlib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 from oddsmith.arrays import Array, Floats, total
 from oddsmith.errors import InputError, TooLargeError, listed, suggestion
 from oddsmith.features.batch import Batch
-from oddsmith.features.column import Column, mention_respellings, respell, spell
+from oddsmith.features.column import Column, level_codes, mention_respellings, respell, spell
+from oddsmith.features.text import read
+from oddsmith.sources.raw import Reading
 
 MAX_CLASSES = 20_000
 
@@ -54,6 +57,7 @@ class TargetSurvey:
     scatter: float = 0.0
     extremes: tuple[float, float] = (np.inf, -np.inf)
     fractional: bool = False  # whether any value lies strictly between 0 and 1
+    order: Sequence[str] = ()  # of the classes, if it was declared
 
     @classmethod
     def of(cls, batch: Batch, as_labels: bool | None) -> "TargetSurvey | None":
@@ -63,14 +67,22 @@ class TargetSurvey:
             return None
         mass = len(batch) if weight is None else float(weight.sum())
         offset = 0.0 if batch.offset is None else total(batch.offset, weight)
-        if as_labels or (as_labels is None and column.kind != "number"):
+        if as_labels or (as_labels is None and not _is_numeric(column)):
             _require_labels(column)
             codes = column.coded.values
             if column.levels is not None:
                 codes = np.argsort(np.argsort(column.names))[codes]
             fingerprint = _fingerprint(codes.astype(np.uint8), weight)
-            return cls(column.name, len(batch), mass, offset, fingerprint, Tally.of(column, weight))
-        y = np.ascontiguousarray(column.numbers(), float)
+            return cls(
+                column.name,
+                len(batch),
+                mass,
+                offset,
+                fingerprint,
+                Tally.of(column, weight),
+                order=column.names * column.ordered,
+            )
+        y = _numbers(column)
         extremes, mean = (float(y.min()), float(y.max())), total(y, weight) / mass
         if not np.isfinite(extremes).all():
             raise InputError(f"The target {column.name!r} holds infinity.")
@@ -105,7 +117,19 @@ class TargetSurvey:
             self.scatter + other.scatter + gap**2 * self.weight * other.weight / weight,
             (min(self.extremes[0], other.extremes[0]), max(self.extremes[1], other.extremes[1])),
             self.fractional or other.fractional,
+            self.order or other.order,
         )
+
+
+def _is_numeric(column: Column) -> bool:
+    percentages = column.kind == "text" and all(name.endswith("%") for name in column.names)
+    return percentages or column.kind == "number"
+
+
+def _numbers(column: Column) -> Floats:
+    """Values of y that came as text, such as "$5", are read here."""
+    numbers = read(column, Reading("number"))
+    return np.ascontiguousarray((column if numbers.has_missing else numbers).numbers(), float)
 
 
 def _fingerprint(values: NDArray[Any], weight: Floats | None) -> int:
@@ -137,13 +161,15 @@ class Target:
     name: str
     classes: NDArray[Any] | None = None
     event: int | None = None
+    reference: int = 0  # the class that a summary compares the others with
 
     def __post_init__(self) -> None:
-        if self.event is not None and self.event not in range(len(self.names)):
-            raise InputError("The event is not one of the classes.")
+        if {self.event or 0, self.reference} - set(range(len(self.names) or 1)):
+            raise InputError("The event or the reference is not one of the classes.")
 
     @classmethod
-    def of_labels(cls, name: str, labels: Any, event: Any) -> "Target":
+    def of_labels(cls, name: str, labels: Any, event: Any, order: Sequence[str] = ()) -> "Target":
+        """Classes are sorted, for scikit-learn. An `order` sets the event or the reference."""
         labels = list(labels)
         kinds = set(map(type, labels))
         if not all(issubclass(kind, int | float | np.generic) for kind in kinds):
@@ -156,10 +182,16 @@ class Target:
                 f"The target {name!r} has only one class, {listed(classes.tolist())}, and fitting "
                 "needs two. `partial_fit` can start from one class, if all are declared."
             )
-        target = cls(name, classes, 1 if len(classes) == 2 else None)
-        if len(classes) > 2:
-            mention_respellings(name, target.names)
-        return target if event is None else cls(name, classes, target.position(event, "The event"))
+        target = cls(name, classes)
+        ranks = [position for position in target._positions(list(order)) if position >= 0]
+        if len(classes) == 2:
+            target = replace(target, event=ranks[-1] if ranks else 1)
+        else:
+            mention_respellings(name, target.names, any_length=True)
+            target = replace(target, reference=ranks[0] if ranks else 0)
+        return (
+            target if event is None else replace(target, event=target.position(event, "The event"))
+        )
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -188,23 +220,23 @@ class Target:
 
     @functools.cached_property
     def _known(self) -> dict[str, int]:
-        known = {name: position for position, name in enumerate(self.names)}
-        for truth, number in (("False", "0"), ("True", "1")):
-            if (position := known.get(truth, known.get(number))) is not None:
-                known = {truth: position, number: position} | known
-        return known
+        return level_codes(self.names)
 
     def _positions(self, names: list[str]) -> list[int]:
         known = self._known
         return [known[name] if name in known else known.get(respell(name), -1) for name in names]
 
+    def positions(self, column: Column) -> NDArray[Any]:
+        """Each row's class, or −1 for a label that training did not see."""
+        return np.array(self._positions(column.names), float).take(column.coded.values)
+
     def encode(self, column: Column) -> NDArray[Any]:
         if self.classes is None:
-            return np.ascontiguousarray(column.numbers(), float)
+            return _numbers(column)
         positions, codes = self._positions(column.names), column.coded.values
         if positions == list(range(len(positions))):
             return codes
-        encoded = np.array(positions, float)[codes]
+        encoded = self.positions(column)
         if len(encoded) and encoded.min() < 0:
             self.position(column.names[codes[encoded.argmin()]])
         return np.asarray(encoded)

@@ -1,42 +1,45 @@
 """Fitted terms: what each learnt from the training rows, and the columns that it makes."""
 
 import functools
+import hashlib
 import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError
 from oddsmith.features.bases import Basis
-from oddsmith.features.batch import Table, evaluate
-from oddsmith.features.column import respell
-from oddsmith.features.formula import Value
+from oddsmith.features.batch import Table
+from oddsmith.features.column import MISSING as MISSING
+from oddsmith.features.column import level_codes, respell
+from oddsmith.features.values import Value, evaluate
 
-MISSING = "(missing)"
 NEW = "(new)"
 
 
 @dataclass
-class Surprises:
+class UnseenValues:
     """What new rows held that the training rows did not."""
 
-    gaps: Counter[str] = field(default_factory=Counter)
+    missing: Counter[str] = field(default_factory=Counter)
     levels: dict[str, set[str]] = field(default_factory=dict)
 
-    def __add__(self, other: "Surprises") -> "Surprises":
+    def __add__(self, other: "UnseenValues") -> "UnseenValues":
         both = {name: self.levels.get(name, set()) | new for name, new in other.levels.items()}
-        return Surprises(self.gaps + other.gaps, self.levels | both)
+        return UnseenValues(self.missing + other.missing, self.levels | both)
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A column of levels. The code after the last is the spare, which any other value gets."""
+    """A column of levels. The code after the last is the unseen level, for any other value."""
 
     column: str
-    levels: tuple[str, ...]  # the reference first, and `MISSING` if training had gaps
+    levels: tuple[str, ...]  # the reference first, and `MISSING` if training had missing values
     shares: Floats
 
     @property
@@ -53,30 +56,28 @@ class Factor:
 
     @functools.cached_property
     def _known(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+        return level_codes(self.levels)
 
     def code(self, name: str) -> int:
         known = self._known
-        return known[name] if name in known else known.get(respell(name), len(known))
+        return known[name] if name in known else known.get(respell(name), len(self.levels))
 
-    def codes(self, table: Table, surprises: Surprises | None) -> Integers:
+    def codes(self, table: Table, unseen: UnseenValues | None) -> Integers:
         column = table[self.column]
         lookup = np.array([*map(self.code, column.names), self.code(MISSING)], np.int32)
         codes: Integers = lookup.take(column.coded.values)
-        if surprises is not None and (new := codes == len(self.levels)).any():
+        if unseen is not None and (new := codes == len(self.levels)).any():
             unknown = column.coded.values[new]
-            if gaps := int((unknown < 0).sum()):
-                surprises.gaps[self.column] = gaps
-            if len(unknown) > gaps:
-                surprises.levels[self.column] = {
-                    column.names[c] for c in np.unique(unknown) if c >= 0
-                }
+            if missing := int((unknown < 0).sum()):
+                unseen.missing[self.column] = missing
+            if len(unknown) > missing:
+                unseen.levels[self.column] = {column.names[c] for c in np.unique(unknown) if c >= 0}
         return codes
 
 
 @dataclass(frozen=True, eq=False)
 class Numeric:
-    """Some values, with their means in any gaps, and perhaps passed through a basis."""
+    """Some values, with their means where they are missing, and perhaps passed through a basis."""
 
     name: str
     inputs: tuple[Value, ...]
@@ -89,7 +90,7 @@ class Numeric:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(value.column for value in self.inputs)
+        return tuple(column for value in self.inputs for column in value.columns)
 
     @property
     def labels(self) -> list[str]:
@@ -97,22 +98,22 @@ class Numeric:
             [f"{self.name}[{j + 1}]" for j in range(self.basis.size)] if self.basis else [self.name]
         )
 
-    def values(self, table: Table, gappy: frozenset[str]) -> list[Floats]:
-        """`gappy` names the columns that may have gaps."""
+    def values(self, table: Table, incomplete: frozenset[str]) -> list[Floats]:
+        """`incomplete` names the columns that may have missing values."""
         filled = []
         for value, mean in zip(self.inputs, self.means, strict=True):
             numbers = evaluate(value, table)
             filled.append(
-                np.where(np.isnan(numbers), np.float64(mean), numbers)
-                if value.column in gappy
-                else numbers
+                numbers
+                if incomplete.isdisjoint(value.columns)
+                else np.where(np.isnan(numbers), np.float64(mean), numbers)
             )
         return list(self.basis(np.array(filled, float).T).T) if self.basis else filled
 
 
 @dataclass(frozen=True, eq=False)
 class Indicator:
-    """One where a numeric column has a gap."""
+    """One where a column that is no factor is missing."""
 
     column: str
 
@@ -128,19 +129,21 @@ class Indicator:
     def labels(self) -> list[str]:
         return [self.name]
 
-    def values(self, table: Table, gappy: frozenset[str]) -> list[Floats]:
-        return [np.isnan(table[self.column].numbers())]
+    def values(self, table: Table, incomplete: frozenset[str]) -> list[Any]:
+        return [table[self.column].missing()]
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A product of parts. Its weights run over the numeric parts' columns, then over the cells.
+    """A product of parts. Its coefficients run over the numeric parts' columns, then the cells.
 
     `contrasts` says of each factor whether its reference level goes when there is no prior.
+    A term is `named` if a formula spells it out.
     """
 
     parts: tuple[Factor | Numeric | Indicator, ...]
     contrasts: tuple[bool, ...] = ()
+    named: bool = False
 
     @property
     def name(self) -> str:
@@ -179,9 +182,9 @@ class Term:
         combinations = itertools.product(*(part.labels for part in stored))
         return [":".join(labels[i] for i in written) for labels in combinations]
 
-    def values(self, table: Table, gappy: frozenset[str]) -> list[Floats]:
+    def values(self, table: Table, incomplete: frozenset[str]) -> list[Floats]:
         """The products of the numeric parts' columns."""
-        products, *others = (part.values(table, gappy) for part in self.numerics)
+        products, *others = (part.values(table, incomplete) for part in self.numerics)
         for columns in others:
             products = [np.multiply(a, b, dtype=float) for a in products for b in columns]
         return products
@@ -191,3 +194,24 @@ class Term:
         for factor, size in zip(self.factors[1:], self.grid[1:], strict=True):
             cells = cells * size + codes[factor.column]
         return cells
+
+    def new_cells(self, table: Table) -> NDArray[np.uint64]:
+        """A hash of each row's levels if training did not see one of them, and otherwise zero."""
+        hashes, is_new = np.uint64(_hash(self.name)), np.False_
+        for factor in self.factors:
+            column = table[factor.column]
+            names, codes = [*column.names, MISSING], column.coded.values
+            known = np.array(list(map(factor.code, names)))
+            spelt = (
+                factor.levels[code] if code < len(factor.levels) else respell(name)
+                for name, code in zip(names, known, strict=True)
+            )
+            own = np.array(list(map(_hash, spelt)), np.uint64)[codes]
+            hashes = (hashes ^ own) * np.uint64(0x9E3779B97F4A7C15)
+            is_new = is_new | (known == len(factor.levels))[codes]
+        return np.where(is_new, hashes | np.uint64(1), np.uint64(0))
+
+
+def _hash(text: str) -> int:
+    digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, Selection, beside, namespace, take, total
-from oddsmith.likelihoods.quadrature import hermite
+from oddsmith.arrays import Array, Floats, Selection, namespace, take, to_device, to_host, total
+from oddsmith.likelihoods.quadrature import hermite, trapezoid
 
 
 @dataclass(slots=True)
@@ -39,8 +39,28 @@ class RowCurvature:
         couplings = tuple((take(c, rows), take(v, rows, -1)) for c, v in self.couplings)
         return RowCurvature(take(self.diagonal, rows, -1), couplings)
 
+    def map(self, function: Callable[[Array], Array]) -> "RowCurvature":
+        """With `function` of each of its arrays."""
+        couplings = tuple((function(c), function(v)) for c, v in self.couplings)
+        return RowCurvature(function(self.diagonal), couplings)
+
     def plus_outer(self, c: Array, v: Array) -> "RowCurvature":
-        return RowCurvature(self.diagonal + c * v * v, (*self.couplings, (c, v)))
+        couplings = (*self.couplings, (c, v)) if v.shape[0] > 1 else ()
+        return RowCurvature(self.diagonal + c * v * v, couplings)
+
+    def summed(self) -> Floats:
+        """The sum of the rows' matrices."""
+        matrix: Floats = np.sum([to_host((c * v) @ v.T) for c, v in self.couplings], axis=0)
+        np.fill_diagonal(matrix, to_host(namespace(self.diagonal).sum(self.diagonal, axis=1)))
+        return matrix
+
+    def times(self, vectors: Array) -> Array:
+        """Each row's matrix times its column of `vectors`."""
+        product = self.diagonal * vectors
+        for c, v in self.couplings:
+            own = v * vectors
+            product = product + c * v * (namespace(own).sum(own, axis=0) - own)
+        return product
 
     def matrices(self) -> Array:
         """All of it, with shape (outputs, outputs, rows)."""
@@ -48,15 +68,40 @@ class RowCurvature:
         if outputs == 1:
             return self.diagonal[None, ...]
         outer = sum((c * v)[:, None, :] * v for c, v in self.couplings)
-        same = beside(np.eye(outputs, dtype=bool)[:, :, None], self.diagonal)
+        same = to_device(np.eye(outputs, dtype=bool)[:, :, None], self.diagonal)
         return namespace(outer).where(same, self.diagonal, outer)
 
 
+@dataclass(slots=True)
+class RowMatrices(RowCurvature):
+    """The same written out, as an average of many must be. `entries` is as from `matrices`."""
+
+    entries: Array = None
+
+    def entry(self, k: int, j: int) -> Array:
+        return self.entries[k, j, :]
+
+    def matrices(self) -> Array:
+        return self.entries
+
+    def summed(self) -> Floats:
+        return to_host(namespace(self.entries).sum(self.entries, axis=-1))
+
+    def times(self, vectors: Array) -> Array:
+        return namespace(vectors).sum(self.entries * vectors, axis=1)
+
+    def __mul__(self, weight: Array) -> "RowMatrices":
+        return RowMatrices(self.diagonal * weight, entries=self.entries * weight)
+
+    def map(self, function: Callable[[Array], Array]) -> "RowMatrices":
+        return RowMatrices(function(self.diagonal), entries=function(self.entries))
+
+
 class Terms(NamedTuple):
-    """Each row's loss, its slope, and its curvature, which most sweeps never ask for."""
+    """Each row's loss, its gradient, and its curvature, which most sweeps never ask for."""
 
     loss: Array
-    slope: Array
+    gradient: Array
     curvature: Callable[[], RowCurvature]
 
 
@@ -93,16 +138,18 @@ class Likelihood(ABC):
         return False
 
     @property
+    def separable(self) -> bool:
+        """Whether some rows are fitted best by an infinite predictor."""
+        return self.margins(np.zeros((self.outputs, 1)), np.zeros(1)) is not None
+
+    @property
     def nuisance(self) -> float | None:
-        """A parameter to be learnt beside the weights, on a scale where any real value will do."""
+        """A parameter that is learnt too, on a scale where any real value will do."""
         return None
 
-    def with_nuisance(self, value: float) -> "Likelihood":
+    def with_nuisance(self, value: Any) -> "Likelihood":
+        """`terms` must also work with an array that has a value for each row."""
         raise NotImplementedError
-
-    def nuisance_penalty(self) -> float:
-        """Minus the log of the nuisance parameter's prior."""
-        return 0.0
 
     @abstractmethod
     def describe(self) -> str:
@@ -129,7 +176,10 @@ class Likelihood(ABC):
 
     @abstractmethod
     def averaged(self, mean: Array, variance: Array) -> Array:
-        """A prediction under a Gaussian predictor: a mean, or for classes their log-odds."""
+        """A prediction under a Gaussian predictor: a mean, or for classes their log-odds.
+
+        With several outputs, `variance` is as `Covariance.of_rows` gives it.
+        """
 
     def check(self, y: Floats) -> None:  # noqa: B027
         """Refuse a target outside the support."""
@@ -137,6 +187,14 @@ class Likelihood(ABC):
     def constant(self, y: Floats, weight: Floats | None, dispersion: Any) -> float:
         """The summed part of the log-likelihood that does not depend on the predictor."""
         return 0.0
+
+    def summed_constant(
+        self, y: Floats, weight: Floats | None, dispersion: Any, precise: bool
+    ) -> float:
+        """`constant`, where a `precise` weight divides its row's dispersion and counts no rows."""
+        if precise and weight is not None:
+            return self.constant(y, None, dispersion / weight)
+        return self.constant(y, weight, dispersion)
 
     def saturated(self, y: Floats) -> Floats:
         """The loss of a perfect fit, from which deviance is measured."""
@@ -158,45 +216,40 @@ class Likelihood(ABC):
         explain this share of the target's variance."""
         return 1.0
 
-    def pearson(self, a: Array, slope: Array, weight: Array | None) -> float:
+    def pearson(self, a: Array, gradient: Array, weight: Array | None) -> float:
         """Σ (y − μ)² / V(μ)."""
         xp, information = namespace(a), self.information(a).diagonal
-        return total(xp.where(information > 0, slope * slope / information, 0.0), weight)
+        return total(xp.where(information > 0, gradient * gradient / information, 0.0), weight)
 
-    def smoothed(self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any]) -> Terms:
-        """−ln ∫ exp(−loss(a, y)) N(a; mean, variance) da and its derivatives in `mean`.
+    def smoothed(
+        self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any], power: Any = 1.0
+    ) -> Terms:
+        """−ln ∫ exp(−power · loss(a, y)) N(a; mean, variance) da and its derivatives in `mean`.
 
-        `near` is the mean and variance of a Gaussian like the integrand, to place the nodes.
+        `near` is the mean and variance of a Gaussian like the integrand, which places the nodes.
+        The derivatives come from the integrand's first two moments, so they hold where it ends at
+        the edge of a link's range too. Each row gets the rule for its own width.
         """
-        return integrate(
-            lambda a: self.terms(a, y), mean, variance, near, self.predictor_scale(0.5, 1.0)
+        spread = np.sqrt(near[1]).ravel()
+        unit = self.predictor_scale(0.5, 1.0) if self.unbounded else 1e-300
+        tiers = np.searchsorted([0.25 * unit, 0.7 * unit, 2 * unit], spread)
+        away, variance = (near[0] - mean).ravel(), variance.ravel()
+        value, shift, narrowing = np.empty((3, len(y)))
+        for tier in range(tiers.min(), tiers.max() + 1):
+            rows: Any = slice(None) if tiers.min() == tiers.max() else np.flatnonzero(tiers == tier)
+            nodes, weights = trapezoid(101) if tier == 3 else hermite((6, 14, 32)[tier])
+            moves = spread[rows] * nodes[:, None]
+            loss = self.terms(near[0].ravel()[rows] + moves, y[rows]).loss
+            loss *= power[rows] if np.ndim(power) else power
+            loss += (away[rows] + moves) ** 2 / (2 * variance[rows])
+            loss = np.fmin(loss - (np.log(weights) + nodes**2 / 2)[:, None], 1e300)
+            least = loss.min(axis=0)
+            size, first, second = np.vander(nodes, 3, True).T @ np.exp(least - loss)
+            value[rows], shift[rows] = least - np.log(size), first / size
+            narrowing[rows] = second / size - shift[rows] ** 2
+        narrowed = spread**2 * np.maximum(narrowing, 0.02)  # the nodes resolve no less
+        return Terms(
+            (value - np.log(spread / np.sqrt(variance)))[None],
+            (-(away + spread * shift) / variance)[None],
+            lambda: RowCurvature(((variance - narrowed) / variance**2)[None]),
         )
-
-
-def integrate(
-    terms: Callable[[Floats], Terms],
-    mean: Floats,
-    variance: Floats,
-    near: tuple[Any, Any],
-    unit: float,
-) -> Terms:
-    """`Likelihood.smoothed` by Gauss-Hermite quadrature. Nodes take the place of outputs.
-
-    The loss is nearly a quadratic within a `unit` of the predictor, so narrow rows need few nodes.
-    """
-    widest = near[1].max() / unit**2
-    count = 8 if widest < 0.02 else 16 if widest < 0.2 else 48
-    nodes, weights = (column[:, None] for column in hermite(count))
-    a = near[0] + np.sqrt(near[1]) * nodes
-    loss, slope, curvature = terms(a)
-    log_mass = np.log(weights) - loss + (nodes**2 - (a - mean) ** 2 / variance) / 2
-    top = log_mass.max(axis=0)
-    mass = np.exp(log_mass - top)
-    size = mass.sum(axis=0)
-
-    def expect(values: Floats) -> Floats:
-        return np.asarray(np.where(mass > 0, mass * values, 0).sum(axis=0, keepdims=True) / size)
-
-    first = expect(slope)
-    second = RowCurvature(expect(curvature().diagonal - (slope - first) ** 2))
-    return Terms(-top - np.log(size * np.sqrt(near[1] / variance)), first, lambda: second)

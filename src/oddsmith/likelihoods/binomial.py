@@ -35,12 +35,12 @@ class Binomial(Likelihood):
             return _from_margin(self.link.log_cdf(sign * a), sign)
         # A side that did not happen counts for nothing, even where its logarithm is infinite.
         yes, no = self.link.log_cdf(a), self.link.log_survival(a)
-        loss, slope, curvature = (
+        loss, gradient, curvature = (
             -xp.where(y > 0, y * up, 0.0) - xp.where(y < 1, (1 - y) * down, 0.0)
             for up, down in zip(yes, no, strict=True)
         )
         loss = xp.where(xp.isnan(yes[0] + no[0]), math.nan, loss)
-        return Terms(loss, slope, lambda: RowCurvature(curvature))
+        return Terms(loss, gradient, lambda: RowCurvature(curvature))
 
     def information(self, a: Array) -> RowCurvature:
         xp = namespace(a)
@@ -90,11 +90,13 @@ class Binomial(Likelihood):
         """Newton's is least squares, and this stretches it to the discriminant (PRML 4.1.5)."""
         return 1 / (1 - min(explained, 0.5))
 
-    def smoothed(self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any]) -> Terms:
-        sign = 2 * y - 1
-        if _is_binary(y) and (jet := self.link.smoothed_log_cdf(sign * mean, variance)):
+    def smoothed(
+        self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any], power: Any = 1.0
+    ) -> Terms:
+        sign, plain = 2 * y - 1, np.all(power == 1) and _is_binary(y)
+        if plain and (jet := self.link.smoothed_log_cdf(sign * mean, variance)):
             return _from_margin(jet, sign)
-        return super().smoothed(mean, variance, y, near)
+        return super().smoothed(mean, variance, y, near, power)
 
 
 @dataclass(frozen=True)

@@ -61,20 +61,21 @@ class Family(Likelihood):
         return f"{self.name} regression, {self.link.name} link"
 
     def terms(self, a: Array, y: Array) -> Terms:
-        m, rate, bend = self.parameter(a)
+        m, dm, d2m = self.parameter(a)
         loss, first, second = self.loss(m, y)
         if m is a:
             return Terms(loss, first, lambda: RowCurvature(second))
-        return Terms(loss, first * rate, lambda: RowCurvature(second * rate * rate + first * bend))
+        return Terms(loss, first * dm, lambda: RowCurvature(second * dm * dm + first * d2m))
 
     def information(self, a: Array) -> RowCurvature:
-        m, rate, _ = self.parameter(a)
-        return RowCurvature(self.loss(m, self.mean(a))[2] * rate * rate)
+        m, dm, _ = self.parameter(a)
+        return RowCurvature(self.loss(m, self.mean(a))[2] * dm * dm)
 
-    def pearson(self, a: Array, slope: Array, weight: Array | None) -> float:
-        mean, rate, _ = self.link.mean(a)
+    def pearson(self, a: Array, gradient: Array, weight: Array | None) -> float:
+        mean, dm, _ = self.link.mean(a)
         return total(
-            namespace(a).where(slope != 0, (slope / rate) ** 2 * self.variance(mean), 0.0), weight
+            namespace(a).where(gradient != 0, (gradient / dm) ** 2 * self.variance(mean), 0.0),
+            weight,
         )
 
     def mean(self, a: Array) -> Array:
@@ -87,8 +88,9 @@ class Family(Likelihood):
         return self.link.predictor(np.where(mean > 0, mean, 1e-3))
 
     def averaged(self, mean: Array, variance: Array) -> Array:
-        """exp(μ + v/2) comes mostly from √v deviations out, and the Gaussian is no guide past 3."""
-        lift = namespace(mean).minimum(variance, 9.0) / 2 if self.link.name == "log" else 0
+        """exp(μ + v/2), with v counted up to 2. The average comes from √v deviations out, where a
+        wide predictor's Gaussian is no guide: the rows cut its upper tail off."""
+        lift = namespace(mean).minimum(variance, 2.0) / 2 if self.link.name == "log" else 0
         return self.mean(mean + lift)
 
     def check(self, y: Floats) -> None:
@@ -230,8 +232,8 @@ class Tweedie(Family):
 
     def loss(self, m: Array, y: Array) -> Jet:
         xp, up, down = namespace(m), 2 - self.power, self.power - 1
-        mass, pull = xp.exp(up * m), y * xp.exp(-down * m)
-        return mass / up + pull / down, mass - pull, up * mass + down * pull
+        mass, amount = xp.exp(up * m), y * xp.exp(-down * m)
+        return mass / up + amount / down, mass - amount, up * mass + down * amount
 
     def variance(self, mean: Array) -> Array:
         return mean**self.power
@@ -277,12 +279,12 @@ class NegativeBinomial(Family):
     def nuisance(self) -> float | None:
         return -math.log(self.shape) if self.learnt else None
 
-    def with_nuisance(self, value: float) -> "NegativeBinomial":
-        return replace(self, shape=math.exp(-value))
+    def with_nuisance(self, value: Any) -> "NegativeBinomial":
+        return replace(self, shape=np.exp(-value) if np.ndim(value) else math.exp(-value))
 
     def loss(self, m: Array, y: Array) -> Jet:
         xp = namespace(m)
-        excess = m - math.log(self.shape)
+        excess = m - (np.log if np.ndim(self.shape) else math.log)(self.shape)
         ratio = xp.exp(-xp.abs(excess))
         larger = 1 / (1 + ratio)
         share = xp.where(excess > 0, larger, ratio * larger)  # μ / (μ + shape)

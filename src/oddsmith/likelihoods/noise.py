@@ -1,13 +1,12 @@
 """Labels that are sometimes wrong: p(y | a) = floor(y) + span · p_clean(y | a)."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Array, Floats, beside, namespace
+from oddsmith.arrays import Array, Floats, namespace, to_device
 from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
 from oddsmith.likelihoods.binomial import Binomial
 from oddsmith.likelihoods.softmax import Softmax
@@ -48,13 +47,11 @@ class LabelNoise(Likelihood):
         """The log-odds that a label was drawn at random."""
         return float(special.logit(sum(self.floors))) if self.learnt else None
 
-    def with_nuisance(self, value: float) -> "LabelNoise":
-        classes = len(self.floors)
-        return replace(self, floors=(float(special.expit(value)) / classes,) * classes)
-
-    def nuisance_penalty(self) -> float:
-        """Beta(1, 5) on the share drawn at random: a weak signal leaves it undetermined."""
-        return -math.log(1 - self.span) - 5 * math.log(self.span) if self.learnt else 0.0
+    def with_nuisance(self, value: Any) -> "LabelNoise":
+        classes, share = len(self.floors), special.expit(value)
+        return replace(
+            self, floors=((share if np.ndim(value) else float(share)) / classes,) * classes
+        )
 
     def describe(self) -> str:
         return f"{self.clean.describe()} with label noise"
@@ -62,39 +59,43 @@ class LabelNoise(Likelihood):
     def terms(self, a: Array, y: Array) -> Terms:
         return self._blurred(self.clean.terms(a, y), y)
 
-    def smoothed(self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any]) -> Terms:
+    def smoothed(
+        self, mean: Floats, variance: Floats, y: Floats, near: tuple[Any, Any], power: Any = 1.0
+    ) -> Terms:
+        if np.any(power != 1):
+            return super().smoothed(mean, variance, y, near, power)
         return self._blurred(self.clean.smoothed(mean, variance, y, near), y)
 
     def _blurred(self, clean: Terms, y: Array) -> Terms:
-        xp = namespace(y)
-        floor = xp.take(beside(np.log(self.floors), y), xp.astype(y, xp.int64))
-        honest = math.log(self.span) - xp.reshape(clean.loss, (-1,))
+        xp, floors = namespace(y), to_device(np.log(self.floors), y)
+        floor = floors[0, ...] if self.learnt else xp.take(floors, xp.astype(y, xp.int64))
+        honest = to_device(np.asarray(np.log(self.span)), y) - clean.loss
         seen = xp.logaddexp(floor, honest)
         trust, doubt = xp.exp(honest - seen), xp.exp(floor - seen)
         return Terms(
             -seen,
-            trust * clean.slope,
-            lambda: (clean.curvature() * trust).plus_outer(-trust * doubt, clean.slope),
+            trust * clean.gradient,
+            lambda: (clean.curvature() * trust).plus_outer(-trust * doubt, clean.gradient),
         )
 
     def information(self, a: Array) -> RowCurvature:
         xp = namespace(a)
         expected = RowCurvature(xp.zeros_like(a))
         for label in range(len(self.floors)):
-            loss, slope, _ = self.terms(a, xp.full_like(a[0, :], label))
-            expected = expected.plus_outer(xp.exp(-loss), slope)
+            loss, gradient, _ = self.terms(a, xp.full_like(a[0, :], label))
+            expected = expected.plus_outer(xp.exp(-loss), gradient)
         return expected
 
     def observed(self, probabilities: Array) -> Array:
         """From the true label's probabilities, a row each, to those of the label as recorded."""
-        return beside(np.array(self.floors), probabilities) + self.span * probabilities
+        return to_device(np.array(self.floors), probabilities) + self.span * probabilities
 
     def mislabelled(self, probabilities: Array, y: Array) -> Array:
         """The chance that the truth is not `y`, given a row of probabilities for each class."""
         xp = namespace(y)
         labels = xp.astype(y, xp.int64)
         own = xp.take_along_axis(probabilities, labels[None, :], axis=0)[0, :]
-        floor = xp.take(beside(np.array(self.floors), y), labels)
+        floor = xp.take(to_device(np.array(self.floors), y), labels)
         return floor * (1 - own) / (floor + self.span * own)
 
     def mean(self, a: Array) -> Array:

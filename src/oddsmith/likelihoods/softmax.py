@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, beside, log1p, namespace
+from oddsmith.arrays import Array, Floats, log1p, namespace, to_device, to_host
+from oddsmith.likelihoods import cubature
 from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
 from oddsmith.likelihoods.thresholds import Logit
 
@@ -29,15 +30,15 @@ class Softmax(Likelihood):
         xp = namespace(a)
         shifted = a - xp.max(a, axis=0)
         own = xp.take_along_axis(shifted, xp.astype(y, xp.int64)[None, :], axis=0)[0, :]
-        hit = beside(np.arange(float(self.classes))[:, None], a) == y
+        hit = to_device(np.arange(float(self.classes))[:, None], a) == y
         odds = xp.exp(shifted)
-        slope = odds * xp.astype(~hit, xp.float64)
-        others = xp.sum(slope, axis=0)
+        gradient = odds * xp.astype(~hit, xp.float64)
+        others = xp.sum(gradient, axis=0)
         excess = others + (xp.exp(own) - 1)  # exact if its class leads, and otherwise not small
         share = 1 / (1 + excess)
-        slope -= others * xp.astype(hit, xp.float64)
-        slope *= share
-        return Terms(log1p(excess) - own, slope, lambda: _curvature(odds * share))
+        gradient -= others * xp.astype(hit, xp.float64)
+        gradient *= share
+        return Terms(log1p(excess) - own, gradient, lambda: _curvature(odds * share))
 
     def information(self, a: Array) -> RowCurvature:
         return _curvature(self.mean(a))
@@ -59,12 +60,30 @@ class Softmax(Likelihood):
         return shifted - xp.log(xp.sum(xp.exp(shifted), axis=0))
 
     def averaged(self, mean: Array, variance: Array) -> Array:
-        """`variance` is that of each class's difference from the row's leading class.
+        """A narrow row takes the second-order series, and the others take cubature.
 
-        Each such contest is an exact logistic integral, and their odds are then normalised.
+        No points reach a hopeless class's tail. But its contest with the leader alone is an exact
+        logistic integral, so each class's average is scaled by what the points miss of that.
         """
-        lead = namespace(mean).max(mean, axis=0)
-        return self.log_odds(Logit().log_odds(mean - lead, variance))
+        a, covariance = to_host(mean), to_host(variance)
+        contests, log_p = cubature.against_leader(a, covariance), self.log_odds(a)
+        p = np.exp(log_p)
+        if covariance.ndim == 2:
+            log_p += covariance * (0.5 - p)
+        else:
+            log_p += np.einsum("kkn->kn", covariance) / 2 - np.einsum("kjn,jn->kn", covariance, p)
+        wide = np.flatnonzero(contests.max(axis=0) > cubature.NARROW)
+        a, covariance, contests = (
+            (a - a.max(axis=0))[:, wide],
+            covariance[..., wide],
+            contests[:, wide],
+        )
+        exact = -np.logaddexp(0, -Logit().log_odds(a, contests))
+        for rows, gaps, weights in cubature.nodes(a, covariance, cubature.ranked(a), effort=4):
+            odds = np.exp(np.clip(gaps, -300, 300))
+            shares = (odds / odds.sum(axis=0)) @ weights / ((odds / (1 + odds)) @ weights)
+            log_p[:, wide[rows]] = exact[:, rows] + np.log(shares)
+        return to_device(self.log_odds(log_p), mean)
 
     def margins(self, a: Floats, y: Floats) -> Floats:
         return np.asarray(np.take_along_axis(a, y.astype(np.intp)[None], axis=0) - a)

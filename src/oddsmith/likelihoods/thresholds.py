@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Array, Floats, beside, log_ndtr, namespace
+from oddsmith.arrays import Array, Floats, log_ndtr, namespace, to_device
 from oddsmith.likelihoods.quadrature import hermite, logistic_mixture, trapezoid
 
 Jet: TypeAlias = tuple[Array, Array, Array]
@@ -72,7 +72,7 @@ def _amended(
 
 
 def _as_first_axis(rule: tuple[Floats, Floats], like: Array) -> list[Array]:
-    return [beside(column.reshape(-1, *[1] * like.ndim), like) for column in rule]
+    return [to_device(column.reshape(-1, *[1] * like.ndim), like) for column in rule]
 
 
 _FOR_NODES = 1.0

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, Mask, beside, namespace, to_host, total
+from oddsmith.arrays import Array, Floats, Mask, namespace, to_device, to_host, total
 from oddsmith.designs import Explicit, Layout, Rows
 from oddsmith.errors import InputError, listed
 from oddsmith.features.batch import Batch
-from oddsmith.features.intake import Intake
+from oddsmith.features.model_frame import ModelFrame
 from oddsmith.features.schema import Schema
-from oddsmith.features.terms import Surprises
+from oddsmith.features.terms import UnseenValues
 from oddsmith.objectives import Dataset
 from oddsmith.sources.source import Memory
 from oddsmith.sources.threads import claim_threads
@@ -20,12 +20,12 @@ from oddsmith.sources.threads import claim_threads
 LARGEST = 1e100
 
 
-def dataset(intake: Intake, weight_unit: float = 1.0) -> Dataset:
+def dataset(frame: ModelFrame, weight_unit: float = 1.0) -> Dataset:
     """Weights are divided by `weight_unit`."""
-    target, schema = intake.require_rows(), intake.schema
-    is_new = intake.surprises is not None
-    source = intake.batches.map(
-        functools.partial(_encode, schema, is_new, intake.groups, weight_unit)
+    target, schema = frame.require_rows(), frame.schema
+    is_new = frame.unseen is not None
+    source = frame.batches.map(
+        functools.partial(_encode, schema, is_new, frame.groups, weight_unit)
     )
     profile = schema.encoder.profile
     if isinstance(source, Memory):  # elsewhere, all chunks must have one kind of design
@@ -39,7 +39,7 @@ def dataset(intake: Intake, weight_unit: float = 1.0) -> Dataset:
 def _encode(
     schema: Schema, is_new: bool, groups: dict[str, int] | None, unit: float, batch: Batch
 ) -> Rows:
-    rows = schema.rows(batch, Surprises() if is_new else None, groups)
+    rows = schema.rows(batch, UnseenValues() if is_new else None, groups)
     return rows if unit == 1 or rows.weight is None else replace(rows, weight=rows.weight / unit)
 
 
@@ -65,7 +65,7 @@ def require_finite(data: Dataset, layout: Layout) -> None:
     """Features get no checking pass of their own. This names the cause once a sum shows one."""
 
     def block(rows: Rows) -> tuple[Floats, Floats]:
-        ones = beside(np.ones((1, len(rows))), rows.target)
+        ones = to_device(np.ones((1, len(rows))), rows.target)
         return rows.design.adjoint(0 * ones)[0], rows.design.adjoint(ones, squared=True)[0]
 
     zeros, squares = data.sweep(block)
@@ -89,5 +89,5 @@ def refuse_columns(bad: Mask, layout: Layout) -> None:
         names = listed(layout.names[j] for j in np.flatnonzero(bad))
         raise InputError(
             f"The features contain NaN or infinity, in {names}. "
-            "Missing cells are handled in a dataframe, but not in a bare array."
+            "Missing values are handled in a dataframe, but not in a bare array."
         )

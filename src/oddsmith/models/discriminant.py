@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Array, Floats, Mask, beside, namespace
+from oddsmith.arrays import Array, Floats, Mask, namespace, to_device
+from oddsmith.covariance import Curvature, Full, LowRank
+from oddsmith.covariance.base import scattered
 from oddsmith.designs import Design, Role, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.schema import Schema
 from oddsmith.models.data import require_finite_scores
-from oddsmith.models.regression import Facts
 from oddsmith.models.scatter import ClassScatter, diagonal_of
-from oddsmith.objectives.curvature import Curvature, Full, LowRank
-from oddsmith.objectives.curvature.base import scattered
+from oddsmith.models.statistics import FitStatistics
 from oddsmith.sources.source import add_all
 
 FLOOR = 1e-10
@@ -72,7 +72,7 @@ class Whitening:
             some = slice(start, start + 64)
             along = design.apply(as_weights(self.vectors.T[some] / self.scale))
             along *= along
-            distances = distances + beside(1 / self.values[None, some] - rest, along) @ along
+            distances = distances + to_device(1 / self.values[None, some] - rest, along) @ along
         return distances
 
     @property
@@ -87,28 +87,28 @@ class Discriminant:
 
     schema: Schema
     centre: Floats
-    statistics: ClassScatter
+    class_statistics: ClassScatter
     covariance: str
     shrinkage: float | None
     given_priors: Floats | None
-    facts: Facts
+    statistics: FitStatistics
     bayesian = True  # a new level is no error
 
     def __post_init__(self) -> None:
         shape = len(self.schema.target.names), 1 + self.schema.encoder.width
-        if self.statistics.means.shape != shape or self.centre.shape != shape[1:]:
+        if self.class_statistics.means.shape != shape or self.centre.shape != shape[1:]:
             raise InputError("The class statistics do not match the model's terms.")
 
     @property
     def priors(self) -> Floats:
-        weights = self.statistics.weights
+        weights = self.class_statistics.weights
         priors = weights if self.given_priors is None else self.given_priors * (weights > 0)
         return np.asarray(priors / priors.sum())
 
     @functools.cached_property
     def _variances(self) -> tuple[Mask, Floats]:
         """The columns that are used, and their pooled variance within the classes."""
-        stats, layout = self.statistics, self.schema.layout
+        stats, layout = self.class_statistics, self.schema.layout
         shares = stats.weights / stats.weights.sum()
         within = sum(map(diagonal_of, stats.scatters)) / stats.weights.sum()
         overall = shares @ stats.means
@@ -126,14 +126,14 @@ class Discriminant:
 
     @functools.cached_property
     def _within(self) -> Curvature:
-        within: Curvature = add_all(self.statistics.scatters)
-        return within * float(1 / self.statistics.weights.sum())
+        within: Curvature = add_all(self.class_statistics.scatters)
+        return within * float(1 / self.class_statistics.weights.sum())
 
     @functools.cached_property
     def whitenings(self) -> list[Whitening]:
         """The shared covariance, or each class's. One shrinkage serves all, or it would pass for a
         difference between the classes."""
-        weights, given = self.statistics.weights, self.shrinkage
+        weights, given = self.class_statistics.weights, self.shrinkage
         if self.covariance == "shared":
             automatic = self._shared.oracle_shrinkage(weights.sum())
             return [self._shared.shrunk(automatic if given is None else given)]
@@ -153,7 +153,7 @@ class Discriminant:
 
     def _of_classes(self, borrowed: Floats) -> Iterator[Whitening]:
         """Each class's covariance, with that share of the shared one in it (Friedman, 1989)."""
-        stats, (used, pooled) = self.statistics, self._variances
+        stats, (used, pooled) = self.class_statistics, self._variances
         for scatter, weight, share in zip(stats.scatters, stats.weights, borrowed, strict=True):
             mixed = scatter * ((1 - share) / max(weight, 1e-300))
             mixed = mixed + self._within * share if share else mixed
@@ -170,7 +170,9 @@ class Discriminant:
         """
         volumes = np.array([own.log_determinant for own in self.whitenings])
         # With fewer rows than this, it is only the sample that is flat.
-        if self.covariance == "per_class" and self.facts.observations > 2 * len(self._variances[1]):
+        if self.covariance == "per_class" and self.statistics.observations > 2 * len(
+            self._variances[1]
+        ):
             shared = self._shared
             flat = shared.vectors[:, shared.values < min(self.whitenings[0].shrinkage, 0.1) / 10]
             for k, own in enumerate(self.whitenings):
@@ -182,14 +184,14 @@ class Discriminant:
         """From the columns that are used to all. A new level counts as the mix of the old."""
         used, encoder = self._variances[0], self.schema.encoder
         weights = scattered(vectors, np.flatnonzero(used), len(used))
-        return encoder.with_average_spares(weights) if self.covariance != "diagonal" else weights
+        return encoder.with_average_unseen(weights) if self.covariance != "diagonal" else weights
 
     @functools.cached_property
     def _whitened_means(self) -> tuple[Floats, Floats]:
         """The overall mean, and each class's distance from it where the shared covariance is I."""
         (used, _), shared = self._variances, self.whitenings[0]
-        overall = self.priors @ self.statistics.means
-        return overall, shared.root((self.statistics.means - overall)[:, used] / shared.scale)
+        overall = self.priors @ self.class_statistics.means
+        return overall, shared.root((self.class_statistics.means - overall)[:, used] / shared.scale)
 
     def _linear(self, whitened: Floats) -> Floats:
         """Weights for the inner products with these whitened directions."""
@@ -199,7 +201,7 @@ class Discriminant:
         return weights
 
     @functools.cached_property
-    def weights(self) -> Floats:
+    def coefficients(self) -> Floats:
         """Under a shared covariance: one row of log-odds for two classes, else one for each."""
         means = self._whitened_means[1]
         weights = self._linear(means)
@@ -222,13 +224,13 @@ class Discriminant:
         """J of PRML 4.26 for two classes, and of 4.51 for more."""
         means = self._whitened_means[1]
         if len(means) == 2:
-            return float(((means[1] - means[0]) ** 2).sum() / self.statistics.weights.sum())
+            return float(((means[1] - means[0]) ** 2).sum() / self.class_statistics.weights.sum())
         return float(self.projection[1].sum())
 
     def log_odds(self, rows: Rows) -> Array:
         """Of the second class, or with more than two, each class's log-probability."""
         a = (
-            rows.design.apply(self.weights)
+            rows.design.apply(self.coefficients)
             if self.covariance == "shared"
             else self._quadratic(rows)
         )
@@ -242,7 +244,7 @@ class Discriminant:
         return require_finite_scores(values, rows, self.schema.layout)
 
     def _quadratic(self, rows: Rows) -> Array:
-        means, scores = self.statistics.means * self._variances[0], []
+        means, scores = self.class_statistics.means * self._variances[0], []
         for mean, level, own in zip(means, self._levels.tolist(), self.whitenings, strict=True):
             scores.append(level - own.distances(rows.design.centred(mean), self._as_weights) / 2)
         return namespace(scores[0]).concat(scores)

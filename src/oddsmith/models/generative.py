@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.covariance import Curvature
 from oddsmith.errors import InputError
-from oddsmith.features.intake import Intake
+from oddsmith.features.model_frame import ModelFrame
 from oddsmith.features.target import Target
 from oddsmith.models.data import centre_of, dataset, refuse_columns
 from oddsmith.models.discriminant import Discriminant
-from oddsmith.models.regression import Facts
 from oddsmith.models.scatter import ClassScatter, gather_classes
+from oddsmith.models.statistics import FitStatistics
 from oddsmith.objectives import Dataset
-from oddsmith.objectives.curvature import Curvature
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Settings:
     directions: int = 0
 
 
-def fit(intake: Intake, settings: Settings) -> Discriminant:
-    schema, target, data = intake.schema, intake.require_rows(), dataset(intake)
+def fit(frame: ModelFrame, settings: Settings) -> Discriminant:
+    schema, target, data = frame.schema, frame.require_rows(), dataset(frame)
     if schema.has_offset:
         raise InputError(
             "A discriminant has no linear predictor, so an offset has no effect on it."
@@ -38,42 +38,50 @@ def fit(intake: Intake, settings: Settings) -> Discriminant:
         )
     dense = np.arange(data.profile.width) < data.profile.dense
     centre = centre_of(data, schema.layout, schema.layout.numeric & dense, exact=False)
-    statistics = _gathered(intake, data.centred(centre), settings.covariance, None)
-    facts = Facts(target.n_rows, target.weight, dict(intake.left_out), target.fingerprint)
+    class_statistics = _gathered(frame, data.centred(centre), settings.covariance, None)
+    statistics = FitStatistics(
+        target.n_rows, target.weight, dict(frame.left_out), target.fingerprint
+    )
     priors = None if settings.priors is None else _priors(settings.priors, schema.target)
     return Discriminant(
         schema,
         centre,
-        statistics.anonymous(),
+        class_statistics.anonymous(),
         settings.covariance,
         settings.shrinkage,
         priors,
-        facts,
+        statistics,
     )
 
 
-def update(model: Discriminant, intake: Intake) -> Discriminant:
-    if intake.target is None:
+def update(model: Discriminant, frame: ModelFrame) -> Discriminant:
+    if frame.target is None:
         return model
-    target, statistics, centre = intake.target, model.statistics, model.centre
-    intake, widening = intake.with_new_levels(has_prior=True)
+    target, class_statistics, centre = frame.target, model.class_statistics, model.centre
+    frame, widening = frame.with_new_levels(has_prior=True)
     if widening:
         centre = centre[widening.origins]
-        statistics = statistics.widened(widening.old, len(centre))
-    data, form = dataset(intake).centred(centre), type(statistics.scatters[0])
-    statistics += _gathered(intake, data, model.covariance, form)
-    facts = Facts(model.facts.n_rows + target.n_rows, model.facts.observations + target.weight)
+        class_statistics = class_statistics.widened(widening.old, len(centre))
+    data, structure = dataset(frame).centred(centre), type(class_statistics.scatters[0])
+    class_statistics += _gathered(frame, data, model.covariance, structure)
+    statistics = FitStatistics(
+        model.statistics.n_rows + target.n_rows, model.statistics.observations + target.weight
+    )
     return replace(
-        model, schema=intake.schema, centre=centre, statistics=statistics.anonymous(), facts=facts
+        model,
+        schema=frame.schema,
+        centre=centre,
+        class_statistics=class_statistics.anonymous(),
+        statistics=statistics,
     )
 
 
 def _gathered(
-    intake: Intake, data: Dataset, covariance: str, form: type[Curvature] | None
+    frame: ModelFrame, data: Dataset, covariance: str, structure: type[Curvature] | None
 ) -> ClassScatter:
-    statistics = gather_classes(data, len(intake.schema.target.names), covariance, form)
-    refuse_columns(~np.isfinite(statistics.means.sum(axis=0)), intake.schema.layout)
-    return statistics
+    class_statistics = gather_classes(data, len(frame.schema.target.names), covariance, structure)
+    refuse_columns(~np.isfinite(class_statistics.means.sum(axis=0)), frame.schema.layout)
+    return class_statistics
 
 
 def _priors(given: Any, target: Target) -> Floats:

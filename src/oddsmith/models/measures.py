@@ -1,103 +1,142 @@
-"""The log-likelihood with its constants, the deviance, and the deviance of the null model."""
+"""The figures that describe a fit: its log-likelihood, deviances and evidence."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy import special
+from sklearn.exceptions import ConvergenceWarning
 
-from oddsmith.arrays import Floats, to_host, total
-from oddsmith.designs import Explicit, Rows
-from oddsmith.designs.base import Profile
-from oddsmith.likelihoods import Likelihood
-from oddsmith.likelihoods.families import Gaussian
+from oddsmith.arrays import Floats, total
+from oddsmith.covariance import Full
+from oddsmith.designs import Rows
+from oddsmith.errors import notify
+from oddsmith.models.estimates import Estimate
 from oddsmith.models.problem import Problem, null_point
-from oddsmith.models.regression import Facts
-from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty
-from oddsmith.objectives.curvature import Full
+from oddsmith.models.scrutiny import with_checks
+from oddsmith.models.statistics import FitStatistics
+from oddsmith.objectives import HessianRequest, Loss, Objective, Penalty
+from oddsmith.posterior.gaussian import determined_by_matrix, effective_parameters
 from oddsmith.solvers import StartError, minimise
 from oddsmith.solvers.newton import Newton
 
 
-def measure(problem: Problem, loss: Loss, value: float, facts: Facts, point_only: bool) -> Facts:
-    """`value` is the loss at the fit. Most models need one more read of the targets, or none."""
-    likelihood, schema, value = loss.likelihood, problem.intake.schema, value * loss.dispersion
-    quasi = not likelihood.dispersed and (problem.dispersion is not None or loss.dispersion != 1)
-    if schema.target.classes is not None and schema.layout.has_intercept and not schema.has_offset:
-        null = float(special.entr(problem.intake.target_mean).sum()) * problem.data.total_weight
-        facts = replace(facts, deviance=2 * value, null_deviance=2 * null)
-        return facts if quasi else replace(facts, log_likelihood=-value)
+def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStatistics:
+    """It also warns of a fit that cannot be trusted."""
+    frame, posterior, target = problem.frame, estimate.posterior, problem.target
+    precision, parameters = posterior.prior.precision, None
+    if problem.options.bayesian and (inverse := posterior.inverse_hessian):
+        parameters = effective_parameters(inverse.variances(), precision)
+        parameters -= determined_by_matrix(inverse, target.prior.fixed)
+    elif not problem.options.bayesian and (estimate.pearson is not None or not target.dispersion):
+        parameters = int((precision < np.inf).sum()) * max(1, len(posterior.mean) - 1)
+    found = FitStatistics(
+        frame.require_rows().n_rows,
+        problem.observations,
+        dict(frame.left_out),
+        frame.require_rows().fingerprint,
+        estimate.stopped,
+        estimate.search.history,
+        parameters=parameters,
+        extra_parameters=(target.dispersion is not None) + target.has_nuisance,
+        pearson=estimate.pearson,
+        nuisance_std=estimate.nuisance_std,
+        errors=estimate.errors,
+        weights=problem.options.weights,
+        n_groups=len(frame.groups or ()),
+        aliased=problem.aliased,
+        on_edge=estimate.search.on_edge,
+    )
+    _warn(problem, found)
+    if describe and estimate.kind != "mode":  # a point estimate is for those in a hurry
+        found = with_checks(problem, estimate, found)
+    return _with_likelihood(problem, estimate, found) if describe else found
 
-    targets, start = _targets(problem), null_point(problem.intake, likelihood)[:, :1]
-    # For a quick point estimate, the null model would be a good part of the time.
-    wants_null = not (point_only and (schema.has_offset or targets.n_rows > 50_000))
-    fits_null = wants_null and schema.has_offset and schema.layout.has_intercept
-    precise = problem.options.weights == "precision" and likelihood.dispersed
-    constant_at = partial(_constant, likelihood, precise)
-    dispersion = None if quasi or _is_maximised(problem) else loss.dispersion
 
-    def block(rows: Rows) -> tuple[float, float, float]:
+def advice(problem: Problem) -> str:
+    if not problem.target.loss.likelihood.unbounded:
         return (
-            saturated_loss(likelihood, rows),
-            _loss(likelihood, start, rows) if wants_null and not fits_null else np.nan,
-            constant_at(dispersion, rows) if dispersion else np.nan,
+            "The best fit may lie on the edge of the link's range. A log or logit link has no edge."
+        )
+    return "A stronger prior may help." if problem.options.max_iter is None else "Raise `max_iter`."
+
+
+def _warn(problem: Problem, found: FitStatistics) -> None:
+    if found.stopped:
+        notify(
+            f"The fit did not converge: {found.stopped}. Do not rely on its estimates, which have "
+            f"no evidence. {advice(problem)}",
+            ConvergenceWarning,
+        )
+    elif found.on_edge:
+        notify(
+            "The best fit lies on the edge of the link's range: some rows have a mean of 0, or a "
+            "probability of 1. Intervals hold those rows there, so they are too narrow, and there "
+            "is no evidence. A log link for amounts, or a logit for events, has no edge."
         )
 
-    saturated, null, constant = targets.sweep(block)
-    null = _least_loss(Loss(targets, likelihood), start) if fits_null else null
+
+def _with_likelihood(problem: Problem, estimate: Estimate, found: FitStatistics) -> FitStatistics:
+    """Most models need one more read of the targets, or none."""
+    loss, schema, bayesian = estimate.loss, problem.frame.schema, problem.options.bayesian
+    value = estimate.value
+    if value is None:
+        value = loss.expand(estimate.posterior.mean)[0].value
+    value *= loss.dispersion
+    quasi = not loss.likelihood.dispersed and (problem.target.dispersion or loss.dispersion != 1)
+    # Pearson's estimate suits standard errors, but it can be far from the likeliest dispersion.
+    # So, as in R, maximum likelihood takes the mean deviance for its log-likelihood.
+    maximised = problem.target.dispersion and not bayesian
+    if schema.target.classes is not None and schema.layout.has_intercept and not schema.has_offset:
+        null = float(special.entr(problem.frame.target_mean).sum()) * problem.data.total_weight
+        saturated = constant = 0.0
+    else:
+        # For a quick point estimate, the null model would be a good part of the time.
+        hurried = estimate.kind == "mode" and (schema.has_offset or problem.data.n_rows > 50_000)
+        saturated, null, constant = _of_targets(
+            problem, loss, not hurried, not (quasi or maximised)
+        )
     deviance = max(2 * (value - saturated), 0.0)
     null_deviance = 2 * (null - saturated) if np.isfinite(null) else None
-    facts = replace(facts, deviance=deviance, null_deviance=null_deviance)
+    found = replace(found, deviance=deviance, null_deviance=null_deviance)
     if quasi:
-        return facts
-    if dispersion is None:
-        freedom = facts.observations - (facts.parameters or 0) * problem.options.bayesian
-        dispersion = max(deviance / max(freedom, 1e-3), 1e-300)
-        constant = targets.sweep(partial(constant_at, dispersion))
-    return replace(facts, log_likelihood=constant - value / dispersion)
+        return found
+    dispersion = loss.dispersion
+    if maximised:
+        dispersion = max(deviance / found.observations, 1e-300)
+        constant = float(loss.constants(np.array([dispersion]))[0])
+    found = replace(found, log_likelihood=constant - value / dispersion)
+    if estimate.evidence and not (found.stopped or found.on_edge):
+        mass, flat = estimate.evidence
+        return replace(found, log_evidence=float(constant + mass), flat_directions=flat)
+    return found
 
 
-def _is_maximised(problem: Problem) -> bool:
-    """Pearson's estimate suits standard errors, but it can be far from the likeliest dispersion.
-    So, as in R, the log-likelihood takes the mean deviance. A Gaussian's evidence has its own."""
-    gaussian = isinstance(problem.objective.loss.likelihood, Gaussian)
-    return problem.dispersion is not None and not (gaussian and problem.options.bayesian)
+def _of_targets(
+    problem: Problem, loss: Loss, null: bool, constant: bool
+) -> tuple[float, float, float]:
+    """The loss of a perfect fit, and if they are wanted the `null` model's and the `constant`."""
+    likelihood, schema, targets = loss.likelihood, problem.frame.schema, problem.data.targets
+    start = null_point(problem.frame, likelihood)[:, :1]
+    searches = null and schema.has_offset and schema.layout.has_intercept
+    dispersion, precise = loss.dispersion, loss.precise
 
+    def block(rows: Rows) -> tuple[float, float, float]:
+        y, weight = rows.target, rows.weight
+        at_null = likelihood.terms(rows.predictor(start), y).loss if null and not searches else None
+        return (
+            total(likelihood.saturated(y), weight),
+            np.nan if at_null is None else total(at_null, weight),
+            likelihood.summed_constant(y, weight, dispersion, precise) if constant else np.nan,
+        )
 
-def saturated_loss(likelihood: Likelihood, rows: Rows) -> float:
-    y, weight = _on_host(rows)
-    return total(likelihood.saturated(y), weight)
-
-
-def _loss(likelihood: Likelihood, point: Floats, rows: Rows) -> float:
-    return total(likelihood.terms(rows.predictor(point), rows.target).loss, rows.weight)
-
-
-def _constant(likelihood: Likelihood, precise: bool, dispersion: float, rows: Rows) -> float:
-    if precise and rows.weight is not None:
-        return likelihood.constant(rows.target, None, dispersion / rows.weight)
-    return likelihood.constant(rows.target, rows.weight, dispersion)
-
-
-def _on_host(rows: Rows) -> tuple[Floats, Floats | None]:
-    return to_host(rows.target), None if rows.weight is None else to_host(rows.weight)
-
-
-def _targets(problem: Problem) -> Dataset:
-    """The same rows with an intercept for their only column."""
-
-    def bare(rows: Rows) -> Rows:
-        offset = None if rows.offset is None else to_host(rows.offset)
-        return Rows(Explicit(np.broadcast_to(1.0, (len(rows), 1))), *_on_host(rows), offset)
-
-    data = problem.data
-    return replace(data, source=data.source.map(bare), profile=Profile(1, 1))
+    saturated, least, summed = targets.sweep(block)
+    return saturated, _least_loss(Loss(targets, likelihood), start) if searches else least, summed
 
 
 def _least_loss(loss: Loss, start: Floats) -> float:
     objective = Objective(loss, Penalty(np.zeros_like(start), np.zeros(1)))
     tolerance = 1e-13 if loss.data.n_rows < 100_000 else 1.0  # the last step leaves far less
     try:
-        return minimise(objective, start, Newton(Gather(Full)), tolerance, 50).value
+        return minimise(objective, start, Newton(HessianRequest(Full)), tolerance, 50).value
     except StartError:
         return np.nan

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from oddsmith.bayes.gaussian import Gaussian
-from oddsmith.bayes.normal import Normal
+from oddsmith.classical.sandwich import KINDS
 from oddsmith.errors import InputError, suggestion
-from oddsmith.inference.sandwich import KINDS
+from oddsmith.posterior.distribution import Gaussian
+from oddsmith.priors.normal import Normal
 
 
 def choose(option: str, value: object, choices: Any) -> None:
@@ -28,7 +28,7 @@ def require_number(
 
 @dataclass(frozen=True)
 class Options:
-    """`dispersion` is a number, or `None` for Pearson's estimate."""
+    """`dispersion` is a number, "pearson", or `None` for one that is learnt in the usual way."""
 
     prior: Any = "auto"
     posterior: str = "auto"
@@ -37,17 +37,25 @@ class Options:
     max_iter: int | None = None
     errors: str | None = None
     weights: str = "frequency"
-    dispersion: float | None = 1.0
+    dispersion: float | str | None = 1.0
     forgetting: float = 1.0
+    random_state: Any = None
 
     def __post_init__(self) -> None:
-        if not (self.prior is None or isinstance(self.prior, Normal | Gaussian | str)):
+        prior = self.prior
+        by_term = isinstance(prior, dict) and all(isinstance(own, Normal) for own in prior.values())
+        if not (by_term or isinstance(prior, Normal | Gaussian | str | None)):
             raise InputError(
-                f"A prior is a name, None, a Normal or an earlier posterior_, not {self.prior!r}."
+                "A prior is a name, None, a Normal, a dict of Normals by term or an earlier "
+                f"posterior_, not {prior!r}."
             )
-        if isinstance(self.prior, str):
-            choose("prior", self.prior, ("auto", "ard", "jeffreys"))
-        choose("posterior", self.posterior, ("auto", "laplace", "ep", "diagonal", "mode"))
+        if isinstance(prior, str):
+            choose("prior", prior, ("auto", "weak", "adaptive", "ard", "jeffreys"))
+        choose("posterior", self.posterior, ("auto", "laplace", "ep", "mcmc", "diagonal", "mode"))
+        if self.posterior == "mcmc" and self.weights == "sampling":
+            raise InputError(
+                "Sampling weights give no likelihood to draw from. Use posterior='auto'."
+            )
         choose("solver", self.solver, ("auto", "newton", "gradient"))
         choose("kind of weights", self.weights, ("frequency", "precision", "sampling"))
         if self.tol is not None:
@@ -63,7 +71,7 @@ class Options:
                     "`errors` has an effect only with prior=None or 'jeffreys', and not under "
                     "posterior='mode'."
                 )
-        if not self.bayesian and self.posterior in ("ep", "diagonal"):
+        if not self.bayesian and self.posterior in ("ep", "mcmc", "diagonal"):
             raise InputError(
                 f"posterior={self.posterior!r} needs a proper prior, such as the default."
             )
@@ -73,3 +81,12 @@ class Options:
         return not (
             self.prior is None or (isinstance(self.prior, str) and self.prior == "jeffreys")
         )
+
+    @property
+    def automatic(self) -> bool:
+        """Whether the prior is on standardised columns."""
+        return isinstance(self.prior, str | dict) and self.bayesian
+
+    @property
+    def fixed_dispersion(self) -> float | None:
+        return None if isinstance(self.dispersion, str) else self.dispersion

@@ -6,17 +6,17 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from oddsmith import costs
 from oddsmith.arrays import Array, Floats, namespace
 from oddsmith.designs import Dense, Explicit, Rows
-from oddsmith.designs.base import SMALL_CELLS
 from oddsmith.features.batch import Batch, Reader
 from oddsmith.features.encoder import MatrixEncoder
 from oddsmith.features.schema import Schema, announce
-from oddsmith.features.terms import Surprises
+from oddsmith.features.terms import UnseenValues
 from oddsmith.sources.cluster import Partitions
+from oddsmith.sources.data_source import DataSource
 from oddsmith.sources.raw import Raw
 from oddsmith.sources.source import sum_blocks
-from oddsmith.sources.supply import Supply
 
 T = TypeVar("T")
 PerRow = Callable[[Rows], tuple[Array, ...]]
@@ -38,7 +38,7 @@ def is_plain(model: Model, X: Any) -> bool:
     return (
         type(X) is np.ndarray
         and X.ndim == 2
-        and 0 < X.size <= SMALL_CELLS
+        and 0 < X.size <= costs.SMALL_CELLS
         and X.dtype.kind == "f"
         and isinstance(encoder, MatrixEncoder)
         and X.shape[1] == encoder.width
@@ -54,21 +54,25 @@ def for_plain(model: Model, X: Floats, function: PerRow) -> tuple[Array, ...]:
 
 
 def for_rows(
-    model: Model, supply: Supply, roles: Mapping[str, Any], function: PerRow, labelled: bool = False
+    model: Model,
+    data_source: DataSource,
+    roles: Mapping[str, Any],
+    function: PerRow,
+    labelled: bool = False,
 ) -> tuple[Array, ...]:
     """Arrays whose first axis is the rows, none dropped or reordered."""
-    reader, raws = model.schema.reading(supply, roles, labelled)
-    heard: list[Surprises] = []
+    reader, raws = model.schema.reading(data_source, roles, labelled)
+    heard: list[UnseenValues] = []
     # A lazy result is computed after this returns, so each partition speaks for itself.
     tell = announce if isinstance(raws, Partitions) else heard.append
     results = raws.map(functools.partial(for_chunk, model, reader, function, tell))
-    collected = supply.collect(results, lambda: _for_no_rows(model, function))
-    announce(sum(heard, Surprises()))
+    collected = data_source.collect(results, lambda: _for_no_rows(model, function))
+    announce(sum(heard, UnseenValues()))
     return collected
 
 
 def for_chunk(
-    model: Model, reader: Reader, function: PerRow, tell: Callable[[Surprises], None], raw: Raw
+    model: Model, reader: Reader, function: PerRow, tell: Callable[[UnseenValues], None], raw: Raw
 ) -> tuple[Array, ...]:
     batch = reader.for_prediction(raw)
     rows = encoded(model, batch, tell)
@@ -87,11 +91,11 @@ def by_block(model: Model, function: Callable[[Rows], T], rows: Rows) -> list[T]
     return sum_blocks(lambda block: [function(block)], size, rows) or []
 
 
-def encoded(model: Model, batch: Batch, tell: Callable[[Surprises], None]) -> Rows:
-    surprises = Surprises()
-    rows = model.schema.rows(batch, surprises)
-    model.schema.refuse(surprises, model.bayesian)
-    tell(surprises)
+def encoded(model: Model, batch: Batch, tell: Callable[[UnseenValues], None]) -> Rows:
+    unseen = UnseenValues()
+    rows = model.schema.rows(batch, unseen)
+    model.schema.refuse(unseen, model.bayesian)
+    tell(unseen)
     return rows.compact().centred(model.centre)
 
 

@@ -1,170 +1,264 @@
-"""Setting a regression up: its data, its prior as a penalty, a start, and a plan to solve it."""
+"""Setting a regression up: its centred data, its prior, and the density that they make."""
 
+import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from oddsmith.arrays import Floats, Integers, beside, to_host
-from oddsmith.bayes.dispersion import Dispersion
-from oddsmith.bayes.gaussian import Gaussian
-from oddsmith.bayes.learnt import HeavyTailed, LearntPrior, Relevance
-from oddsmith.bayes.normal import Normal
+from oddsmith.arrays import Floats, Integers, Mask, total
+from oddsmith.classical.rank import aliased
+from oddsmith.covariance import Full
 from oddsmith.designs import Arrow, Layout, Role, Rows
-from oddsmith.designs.base import Profile
 from oddsmith.errors import InputError
-from oddsmith.features.intake import Intake
-from oddsmith.features.target import TargetSurvey
-from oddsmith.inference.rank import aliased
-from oddsmith.likelihoods import Binomial, Likelihood
-from oddsmith.likelihoods.families import Gaussian as GaussianFamily
-from oddsmith.likelihoods.links import LINKS
+from oddsmith.features.model_frame import ModelFrame
+from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood
+from oddsmith.likelihoods.families import Family
 from oddsmith.models.data import centre_of, dataset
 from oddsmith.models.options import Options
 from oddsmith.models.regression import Shared
-from oddsmith.objectives import Dataset, Gather, Loss, Objective, Penalty, Quadratic
-from oddsmith.objectives.curvature import Curvature, Diagonal, Full, Kronecker, LowRank
-from oddsmith.solvers import Plan
-from oddsmith.sources.limits import require_memory
+from oddsmith.models.structure import choose_structure, plan_for, require_full
+from oddsmith.objectives import Dataset, Loss, Objective, Penalty, Quadratic
+from oddsmith.posterior.distribution import Gaussian
+from oddsmith.posterior.target import Dispersion, Target
+from oddsmith.priors import DispersionPrior, Normal, Prior, StudentBlock
+from oddsmith.priors.automatic import (
+    INTERCEPT_SCALE,
+    DataScales,
+    Kind,
+    automatic,
+    column_units,
+    kinds_of_terms,
+    ridge,
+)
+from oddsmith.priors.normal import named_columns
 
-LARGEST_MATRIX = 4096
-LARGEST_SOFTMAX = 2048
 
-
-@dataclass
+@dataclass(frozen=True)
 class Problem:
-    intake: Intake
+    frame: ModelFrame
     options: Options
-    objective: Objective
+    target: Target
     centre: Floats
     start: Floats
-    plan: Plan
     observations: float
-    learnt: LearntPrior | None = None
-    dispersion: Dispersion | None = None
+    term_priors: tuple[Kind, ...] = ()  # under an automatic prior
+    relevance: tuple[Mask, Floats] | None = None  # the columns to prune, and their least precisions
     shared: Shared | None = None
     aliased: tuple[int, ...] = ()
-    stretch: float = 0.0  # carried on from an earlier posterior
 
     @property
     def data(self) -> Dataset:
-        return self.objective.loss.data
+        return self.target.loss.data
 
     @property
     def layout(self) -> Layout:
-        return self.intake.schema.layout
+        return self.frame.schema.layout
 
-    def feasible_start(self) -> Floats:
-        """For when the intercept alone gives no valid mean: least squares on the linked target."""
-        likelihood, target = self.objective.loss.likelihood, self.intake.require_rows()
+    @functools.cached_property
+    def objective(self) -> Objective:
+        """At the first θ."""
+        target, theta = self.target, self.target.start
+        return target.objective(theta, target.prior.gaussian(theta, target.prior.first_sites))
 
-        def linked(rows: Rows) -> Rows:
-            means = (to_host(rows.target) + target.mean) / 2
-            return replace(rows, target=beside(likelihood.predictor(means[None])[0], rows.target))
+    @property
+    def prior_name(self) -> str | None:
+        match prior := self.options.prior:
+            case str() | None:
+                return prior
+            case Normal():
+                return prior.describe()
+        return "auto" if isinstance(prior, Mapping) else "an earlier posterior"
 
-        data = replace(self.data, source=self.data.source.map(linked))
-        held = Penalty(
-            self.objective.penalty.mean,
-            np.where(self.objective.penalty.precision < np.inf, 1e-9, np.inf),
-        )
-        fitted = Objective(Loss(data, GaussianFamily(LINKS["identity"])), held)
-        here = fitted.evaluate(held.admit(self.start[:1]), Gather(self.plan.form))
-        assert here.evidence.curvature
-        return here.point - fitted.factor(here.evidence.curvature).solve(here.gradient)
-
-
-def counts_rows(options: Options, target: TargetSurvey, likelihood: Likelihood) -> bool:
-    """Whether a row is one observation whatever its weight. Binomial trials are not copies."""
-    return options.weights != "frequency" or (
-        target.fractional and isinstance(likelihood, Binomial)
-    )
-
-
-def weighted(intake: Intake, options: Options) -> Dataset:
-    """Sampling weights are scaled to a mean of one."""
-    target = intake.require_rows()
-    return dataset(intake, target.weight / target.n_rows if options.weights == "sampling" else 1.0)
-
-
-def null_point(intake: Intake, likelihood: Likelihood) -> Floats:
-    """The intercept that fits the target's mean, and no slopes."""
-    target, layout = intake.require_rows(), intake.schema.layout
-    point = np.zeros((likelihood.outputs, layout.width))
-    if layout.has_intercept:
-        point[:, 0] = likelihood.predictor(intake.target_mean) - target.offset / target.weight
-    return point
+    def named_theta(self, theta: Floats) -> dict[str, Floats]:
+        """Each part of θ, which is along the last axis, as users know it."""
+        target, named = self.target, {}
+        for b, block in enumerate(target.prior.blocks):
+            shared = isinstance(block, StudentBlock) or not self.term_priors
+            term = "" if shared else f" of {self.layout.terms[self.layout.term[block.columns[0]]]}"
+            named[f"scale{term}"] = np.sqrt(block.variance(theta[..., b])[0])
+        if target.dispersion:
+            named["dispersion"] = np.exp(theta[..., -1])
+        elif isinstance(noise := target.loss.likelihood, LabelNoise) and noise.learnt:
+            named["label noise"] = special.expit(theta[..., -1]) * (1 - 1 / len(noise.floors))
+        elif target.has_nuisance:
+            named["shape"] = np.exp(-theta[..., -1])
+        return named
 
 
-def pose(intake: Intake, likelihood: Likelihood, options: Options) -> Problem:
-    target, layout, prior = intake.require_rows(), intake.schema.layout, options.prior
-    data, start = weighted(intake, options), null_point(intake, likelihood)
-    learns = isinstance(prior, str) and options.bayesian
-    # A prior on the intercept is about the user's own origin, so then nothing is centred.
-    placed = isinstance(prior, Gaussian) or (
-        isinstance(prior, Normal) and prior.intercept_precision
-    )
-    movable = layout.numeric.copy()
-    if learns:
-        movable |= layout.roles == Role.PAIR
-    else:
-        movable[data.profile.dense :] = False
-    centre = centre_of(data, layout, movable & (layout.has_intercept and not placed), exact=learns)
+def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -> Problem:
+    layout, choice, outputs = frame.schema.layout, options.prior, likelihood.outputs
+    data, null = weighted(frame, options), null_point(frame, likelihood)
+    unit = predictor_unit(frame, likelihood)
+    units = column_units(layout, data) / unit**2 if options.automatic else None
+    centre = _centre(data, layout, options)
     data = data.centred(centre)
+    copies = counts_copies(frame, likelihood, options)
+    observations = frame.require_rows().weight if copies else data.n_rows
 
-    learnt, shared, dropped = None, None, np.zeros(0, int)
-    if learns:
-        mean = float(intake.target_mean[-1])
-        scale = likelihood.predictor_scale(mean, target.scatter / target.weight)
-        learnt = (HeavyTailed if prior == "auto" else Relevance)(layout, data.moments, start, scale)
-        penalty = learnt.penalty()
-    elif isinstance(prior, Normal):
-        penalty = prior.penalty(layout, likelihood.outputs)
-        shared = shared_part(prior, penalty, layout)
-    elif isinstance(prior, Gaussian):
-        penalty = _from_gaussian(prior, layout, likelihood.outputs)
+    kinds: tuple[Kind, ...] = ()
+    relevance, shared, dropped = None, None, np.zeros(0, int)
+    if units is not None and choice == "ard":
+        columns = (units > 0) & ~layout.unseen_level & (layout.term > 0)
+        precision = np.where(units > 0, units, np.inf)
+        precision[0] /= INTERCEPT_SCALE**2
+        prior, relevance = Prior(Penalty(null, precision)), (columns, units / INTERCEPT_SCALE**2)
+    elif units is not None:
+        kinds = kinds_of_terms(layout, choice)
+        variances = (
+            data.moments.variance + (not layout.has_intercept) * data.moments.mean**2
+        ) / unit**2
+        scales = DataScales(
+            units,
+            variances,
+            null,
+            likelihood.separable,
+            observations if likelihood.dispersed else _balanced_rows(frame, likelihood, data),
+        )
+        given = choice if isinstance(choice, Mapping) else {}
+        _require_own_origin(frame, given)
+        prior = automatic(layout, scales, kinds, given)
+    elif isinstance(choice, Normal) and choice.learnt:
+        fixed = replace(choice, precision=1.0).penalty(layout, outputs)
+        prior = ridge(layout, fixed, float(data.moments.variance.sum()) / unit**2)
+    elif isinstance(choice, Normal):
+        prior = Prior(choice.penalty(layout, outputs))
+        shared = shared_part(choice, prior.fixed, layout)
+    elif isinstance(choice, Gaussian):
+        prior = Prior(_from_gaussian(choice, layout, outputs))
     else:
-        _require_full(data.profile, likelihood.outputs, "Use a prior, such as the default.")
-        penalty, dropped = flat_penalty(data, layout, likelihood.outputs)
+        require_full(data, outputs, "Use a prior, such as the default.")
+        flat, dropped = flat_penalty(data, layout, outputs)
+        prior = Prior(flat)
 
-    observations = target.n_rows if counts_rows(options, target, likelihood) else target.weight
-    loss, dispersion = Loss(data, likelihood, options.dispersion or 1.0), None
-    if options.dispersion is None:
-        first = null_dispersion(intake, likelihood) * data.total_weight / observations
-        # With about as many weights as rows, an exact fit is no evidence that there is no noise.
-        guess = first / 10 if options.bayesian and 2 * layout.width > observations else 0.0
-        loss = Loss(data, likelihood, first, track_pearson=True)
-        dispersion = Dispersion(observations, 1e-12 * first, guess=guess)
-    plan = plan_for(data, likelihood, options, choose_form(data, likelihood, options, penalty))
-    objective = Objective(loss, penalty)
+    loss, dispersion = build_loss(data, likelihood, options, options.fixed_dispersion or 1.0), None
+    if options.fixed_dispersion is None:
+        first = null_dispersion(frame, likelihood) * data.total_weight / observations
+        loss = replace(loss, dispersion=first)
+        crowd = len(layout.shown) * options.bayesian
+        dispersion = Dispersion(loss, DispersionPrior.of(first, crowd, observations), observations)
+    first_prior = prior.gaussian(
+        np.array([block.start for block in prior.blocks]), prior.first_sites
+    )
+    plan = plan_for(
+        data, likelihood, options, choose_structure(data, likelihood, options, first_prior)
+    )
+    target = Target(loss, prior, plan, unit, copies, dispersion)
     return Problem(
-        intake,
+        frame,
         options,
-        objective,
+        target if relevance else with_point_only(target, options),
         centre=centre,
-        start=penalty.admit(start),
-        plan=plan,
+        start=first_prior.project(null),
         observations=observations,
-        learnt=learnt,
-        dispersion=dispersion,
+        term_priors=kinds,
+        relevance=relevance,
         shared=shared,
         aliased=tuple(dropped.tolist()),
     )
 
 
-def plan_for(
-    data: Dataset, likelihood: Likelihood, options: Options, form: type[Curvature]
-) -> Plan:
-    return Plan(
-        data.profile,
-        data.n_rows,
-        slowness=data.source.slowness,
-        outputs=likelihood.outputs,
-        form=form,
-        concave=likelihood.concave,
-        quadratic=likelihood.quadratic,
-        solver=options.solver,
-        max_steps=options.max_iter,
-        point_only=options.posterior in ("mode", "diagonal"),
+def _require_own_origin(frame: ModelFrame, names: Iterable[str]) -> None:
+    """A product's parts are fitted at each other's means, and reported at zero."""
+    if (shift := frame.schema.encoder.to_user_origin) is None:
+        return
+    moved = np.asarray(abs(shift).sum(axis=1)) > 1
+    for name in names:
+        if moved[named_columns(name, frame.schema.layout)].any():
+            raise InputError(
+                f"{name!r} is part of a product or a power, so its coefficient depends on where "
+                "the other parts are zero. Give the product a prior instead, or make it a column."
+            )
+
+
+def with_point_only(target: Target, options: Options) -> Target:
+    """The search for a point estimate needs no last Hessian, unless θ is to be learnt from it."""
+    point_only = options.posterior in ("mode", "diagonal") and not (
+        options.bayesian and len(target.start)
+    )
+    return replace(target, plan=replace(target.plan, point_only=True)) if point_only else target
+
+
+def build_loss(data: Dataset, likelihood: Likelihood, options: Options, dispersion: float) -> Loss:
+    by_pearson = options.dispersion == "pearson" or (
+        options.dispersion is None and not options.bayesian
+    )
+    precise = options.weights == "precision" and likelihood.dispersed
+    return Loss(data, likelihood, dispersion, by_pearson, precise)
+
+
+def counts_copies(frame: ModelFrame, likelihood: Likelihood, options: Options) -> bool:
+    """Whether a row's weight counts observations. A binomial row's trials are one observation."""
+    fractional = frame.require_rows().fractional and isinstance(likelihood, Binomial)
+    return options.weights == "frequency" and not fractional
+
+
+def weighted(frame: ModelFrame, options: Options) -> Dataset:
+    """Sampling weights are scaled to a mean of one."""
+    target = frame.require_rows()
+    return dataset(frame, target.weight / target.n_rows if options.weights == "sampling" else 1.0)
+
+
+def null_point(frame: ModelFrame, likelihood: Likelihood) -> Floats:
+    """The intercept that fits the target's mean, and no slopes."""
+    target, layout = frame.require_rows(), frame.schema.layout
+    point = np.zeros((likelihood.outputs, layout.width))
+    if layout.has_intercept:
+        point[:, 0] = likelihood.predictor(frame.target_mean) - target.offset / target.weight
+    return point
+
+
+def predictor_unit(frame: ModelFrame, likelihood: Likelihood) -> float:
+    mean = float(frame.target_mean[-1])
+    return likelihood.predictor_scale(mean, _unexplained(frame, likelihood))
+
+
+def _unexplained(frame: ModelFrame, likelihood: Likelihood) -> float:
+    """The target's variance. Under the identity link, an offset is first taken off the target."""
+    target = frame.require_rows()
+    additive = isinstance(likelihood, Family) and likelihood.link.name == "identity"
+    if not (additive and frame.schema.has_offset):
+        return target.scatter / target.weight
+    mean = target.mean - target.offset / target.weight
+
+    def squares(rows: Rows) -> float:
+        residuals = rows.target - (mean if rows.offset is None else mean + rows.offset)
+        return total(residuals * residuals, rows.weight)
+
+    return float(dataset(frame).sweep(squares)) / target.weight
+
+
+def null_dispersion(frame: ModelFrame, likelihood: Likelihood) -> float:
+    target = frame.require_rows()
+    variance = getattr(likelihood, "variance", None)
+    if variance is None:
+        return 1.0
+    spread = max(_unexplained(frame, likelihood), 1e-13 * target.mean**2) or 1.0
+    return float(spread / (variance(target.mean) or 1.0))
+
+
+def _balanced_rows(frame: ModelFrame, likelihood: Likelihood, data: Dataset) -> float:
+    """A row of rare events or of small counts says less than one whose variance is ¼."""
+    mean = frame.target_mean
+    variance = getattr(likelihood, "variance", lambda share: share * (1 - share))(mean)
+    return data.total_weight * float(np.clip(4 * np.sum(variance) / min(len(mean), 2), 1e-9, 1))
+
+
+def _centre(data: Dataset, layout: Layout, options: Options) -> Floats:
+    """What to subtract from each column. An automatic prior on the intercept is about the means,
+    and a given one is about the user's own origin."""
+    prior, movable = options.prior, layout.numeric.copy()
+    placed = isinstance(prior, Gaussian) or (
+        isinstance(prior, Normal) and prior.intercept_precision
+    )
+    if options.automatic:
+        movable |= layout.roles == Role.PAIR
+    else:
+        movable[data.profile.dense :] = False
+    return centre_of(
+        data, layout, movable & (layout.has_intercept and not placed), options.automatic
     )
 
 
@@ -172,7 +266,7 @@ def flat_penalty(
     data: Dataset, layout: Layout, outputs: int, without: Any = False
 ) -> tuple[Penalty, Integers]:
     """No prior. Reference levels, aliased columns and those `without` are held at zero."""
-    free = ~(layout.reference | layout.spare | without)
+    free = ~(layout.reference | layout.unseen_level | without)
     free[0] = layout.has_intercept
     dropped = aliased(data, layout, free)
     free[dropped] = False
@@ -189,62 +283,12 @@ def shared_part(prior: Normal, penalty: Penalty, layout: Layout) -> Shared | Non
 
 def _from_gaussian(prior: Gaussian, layout: Layout, outputs: int) -> Penalty:
     shown = layout.shown
-    if outputs > 1 or layout.spare.any() or len(prior.mean) != len(shown):
+    if outputs > 1 or layout.unseen_level.any() or len(prior.mean) != len(shown):
         raise InputError(
-            f"As a prior, a plain Gaussian needs one value for each of the {len(shown)} weights, "
-            "the intercept first, and a model with one predictor and no factors."
+            f"As a prior, a plain Gaussian needs one value for each of the {len(shown)} "
+            "coefficients, the intercept first, and a model with one predictor and no factors."
         )
     mean, matrix = np.zeros((1, layout.width)), np.zeros((layout.width,) * 2)
     mean[0, shown], matrix[np.ix_(shown, shown)] = prior.mean, np.linalg.inv(prior.covariance)
     earlier = Quadratic(mean, 0.0, np.zeros_like(mean), Full(Arrow.of(matrix)))
     return Penalty(mean, np.where(matrix.diagonal() > 0, 0, np.inf), earlier)
-
-
-def null_dispersion(intake: Intake, likelihood: Likelihood) -> float:
-    target = intake.require_rows()
-    variance = getattr(likelihood, "variance", None)
-    if variance is None:
-        return 1.0
-    spread = max(target.scatter / target.weight, 1e-13 * target.mean**2) or 1.0
-    return float(spread / (variance(target.mean) or 1.0))
-
-
-def _require_full(profile: Profile, outputs: int, remedy: str) -> None:
-    require_memory(5 * Full.cells(profile, outputs, 0), "The full Hessian", remedy)
-
-
-def choose_form(
-    data: Dataset, likelihood: Likelihood, options: Options, penalty: Penalty
-) -> type[Curvature]:
-    """The exact curvature if it is of a modest size or is asked for, else the best that is."""
-    profile, outputs, n_rows = data.profile, likelihood.outputs, data.n_rows
-    head = profile.width - profile.tail
-    if penalty.earlier and penalty.earlier.curvature:
-        return type(penalty.earlier.curvature)
-    few_rows = 1.5 * n_rows < head and n_rows <= LARGEST_MATRIX and n_rows * profile.width <= 2**26
-    if (
-        outputs == 1
-        and few_rows
-        and head > 100
-        and likelihood.concave
-        and penalty.precision[1:].all()
-    ):
-        return LowRank
-    if outputs == 1:
-        modest = head <= LARGEST_MATRIX and head * profile.width <= 2**25
-    else:
-        modest = (outputs - 1) * profile.width <= LARGEST_SOFTMAX
-    if (
-        modest
-        or not options.bayesian
-        or options.posterior in ("laplace", "ep")
-        or options.solver == "newton"
-    ):
-        _require_full(
-            profile, outputs, "posterior='auto' or 'diagonal', with solver='auto', would fit."
-        )
-        return Full
-    require_memory(40 * outputs * profile.width, "The weights", "Use fewer columns or classes.")
-    # Its eigenproblem soon outweighs all the passes over sparse rows.
-    widest = LARGEST_MATRIX // 4 if profile.sparse else LARGEST_MATRIX
-    return Kronecker if 1 < outputs <= LARGEST_MATRIX and profile.width <= widest else Diagonal

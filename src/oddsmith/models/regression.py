@@ -1,54 +1,35 @@
 """A fitted regression, as it is saved, and its predictions for a block of rows."""
 
 import functools
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from oddsmith.arrays import Array, Floats, namespace
-from oddsmith.bayes.belief import Belief
+from oddsmith.arrays import Array, Floats, Mask, namespace, to_device, to_host
+from oddsmith.covariance import Covariance, Full
+from oddsmith.covariance.base import leaders
+from oddsmith.covariance.tied import Tied, Ties
 from oddsmith.designs import Rows
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, notify
+from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.schema import Schema
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Softmax
+from oddsmith.models.averaging import NewLevels, class_intervals, over_draws, under_draws
 from oddsmith.models.data import require_finite_scores
-from oddsmith.objectives.curvature import Covariance, Full
-from oddsmith.objectives.curvature.base import leaders
+from oddsmith.models.recoding import new_levels_ties
+from oddsmith.models.statistics import FitStatistics
+from oddsmith.posterior.gaussian import GaussianPosterior, single_will_do
+from oddsmith.priors.automatic import Kind
 
-KINDS = ("laplace", "ep", "diagonal", "kronecker", "estimate", "mode")
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What is known of a fit beyond its weights. `None` is for what it does not have."""
-
-    n_rows: int
-    observations: float  # the rows, or their summed weights if those are frequencies
-    left_out: dict[str, int] = field(default_factory=dict)
-    fingerprint: int = 0
-    stopped: str | None = None  # why, if it did not converge
-    history: tuple[float, ...] = ()
-    log_likelihood: float | None = None
-    log_evidence: float | None = None
-    flat_directions: int = 0
-    deviance: float | None = None
-    null_deviance: float | None = None
-    parameters: float | None = None  # the weights that the data determine
-    extra_parameters: int = 0  # a dispersion, a shape or a noise rate
-    pearson: float | None = None  # if the dispersion was estimated from it
-    nuisance_std: float | None = None
-    errors: str = "observed"
-    weights: str = "frequency"
-    n_groups: int = 0
-    aliased: tuple[int, ...] = ()
-    on_edge: bool = False  # of the link's range
+KINDS = ("laplace", "ep", "variational", "mcmc", "estimate", "mode")
 
 
 @dataclass(frozen=True, eq=False)
 class Shared:
-    """The part of softmax weights that all classes share. Only the prior speaks of it."""
+    """The part of softmax coefficients that all classes share. Only the prior speaks of it."""
 
     mean: Floats
     variance: Floats
@@ -56,7 +37,7 @@ class Shared:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """The belief is about weights on columns less `centre`.
+    """The posterior is about coefficients on columns less `centre`.
 
     Predictions are averaged over it, unless `kind` is "estimate" or "mode".
     """
@@ -64,26 +45,37 @@ class Regression:
     schema: Schema
     likelihood: Likelihood
     centre: Floats
-    belief: Belief
+    posterior: GaussianPosterior
     kind: str
     prior: str | None
-    facts: Facts
+    statistics: FitStatistics
     dispersion: float = 1.0
+    fitted_mode: Floats | None = None  # under the fitted prior, if that is not the mean
+    fitted_precision: Floats | None = None  # that prior's, if it is not the posterior's own
+    term_priors: tuple[Kind, ...] = ()  # under an automatic prior
     shared: Shared | None = None
 
     def __post_init__(self) -> None:
-        count, scored = self.facts.observations, self.facts.log_likelihood is not None
+        """Only a damaged file can fail this."""
+        count, scored = self.statistics.observations, self.statistics.log_likelihood is not None
         if self.kind not in KINDS or not (count > 0 if scored else count >= 0):
             raise InputError("The kind of posterior or the count of rows is impossible.")
-        shape, belief = (self.likelihood.outputs, 1 + self.schema.encoder.width), self.belief
-        shapes = [belief.mean.shape, belief.prior.mean.shape, belief.evidence.gradient.shape]
-        shapes += [(shape[0], *vector.shape) for vector in (self.centre, belief.prior.precision)]
-        if any(
-            other != shape
-            for other in [*shapes, getattr(belief.evidence.curvature, "shape", shape)]
-        ):
-            raise InputError("The weights do not match the model's terms.")
-        if isinstance(full := belief.evidence.curvature, Full):  # compiled code reads it unchecked
+        shape, posterior = (self.likelihood.outputs, 1 + self.schema.encoder.width), self.posterior
+        matrices = [
+            posterior.mean,
+            posterior.prior.mean,
+            posterior.likelihood_approximation.gradient,
+        ]
+        shapes = [m.shape for m in [*matrices, self.fitted_mode] if m is not None]
+        vectors = [self.centre, posterior.prior.precision, self.fitted_precision]
+        shapes += [(shape[0], *vector.shape) for vector in vectors if vector is not None]
+        shapes += [posterior.curvature.shape] if posterior.curvature else []
+        shapes += [] if posterior.directions is None else [posterior.directions.shape[1:]]
+        shapes += [posterior.draws.coefficients.shape[2:]] if posterior.draws else []
+        terms = (0, len(self.schema.layout.terms))
+        if any(other != shape for other in shapes) or len(self.term_priors) not in terms:
+            raise InputError("The coefficients do not match the model's terms.")
+        if isinstance(full := posterior.curvature, Full):  # compiled code reads it unchecked
             arrow = full.matrix
             tails = (0, self.schema.layout.tail)
             if len(arrow.tail) not in tails or arrow.split + len(arrow.tail) != len(arrow.columns):
@@ -105,8 +97,8 @@ class Regression:
         return self.kind not in ("estimate", "mode") and self.likelihood.unbounded
 
     @property
-    def factor(self) -> Covariance | None:
-        return None if self.kind == "mode" else self.belief.factor
+    def covariance(self) -> Covariance | None:
+        return None if self.kind == "mode" else self.posterior.covariance
 
     @property
     def clean_likelihood(self) -> Likelihood:
@@ -117,114 +109,216 @@ class Regression:
     def has_classes(self) -> bool:
         return isinstance(self.likelihood, Binomial | Softmax | LabelNoise)
 
+    def has_prior(self, kind: Kind) -> Mask:
+        """The columns whose term has that kind of prior."""
+        layout = self.schema.layout
+        return np.isin(layout.term, [t for t, own in enumerate(self.term_priors) if own == kind])
+
     @functools.cached_property
-    def weights(self) -> Floats:
-        """The posterior's centre, with a weight for a gap that only new rows have."""
-        mean = self.belief.mean
-        return mean if self.bayesian else self.schema.encoder.with_average_spares(mean)
+    def _like_the_rest(self) -> Mask:
+        """The columns for new levels that have no pooled or given prior to be drawn from."""
+        unpooled = ~self.has_prior(Kind.POOLED) & bool(self.term_priors or not self.bayesian)
+        return self.schema.layout.unseen_level & unpooled
+
+    def _with_new_levels(self, coefficients: Floats) -> Floats:
+        if not self._like_the_rest.any():
+            return coefficients
+        averaged = self.schema.encoder.with_average_unseen(coefficients)
+        return np.where(self._like_the_rest, averaged, coefficients)
+
+    @functools.cached_property
+    def coefficients(self) -> Floats:
+        """The posterior's mean."""
+        return self._with_new_levels(self.posterior.mean)
+
+    @functools.cached_property
+    def mode(self) -> Floats:
+        """The coefficients of the one linear score: that of plug-in predictions and of exports."""
+        known = self.fitted_mode
+        return self.coefficients if known is None else self._with_new_levels(known)
+
+    @property
+    def prior_precision(self) -> Floats:
+        known = self.fitted_precision
+        return self.posterior.prior.precision if known is None else known
 
     @functools.cached_property
     def _single(self) -> bool:
-        return self.belief.single_will_do(self.facts.observations)
+        posterior = self.posterior
+        return single_will_do(
+            posterior.curvature, posterior.covariance, self.statistics.observations
+        )
 
-    def predictor(self, rows: Rows) -> Array:
-        a = require_finite_scores(rows.design.apply(self.weights), rows, self.schema.layout)
+    def predictor(self, rows: Rows, plug_in: bool = False) -> Array:
+        coefficients = self.mode if plug_in else self.coefficients
+        a = require_finite_scores(rows.design.apply(coefficients), rows, self.schema.layout)
+        xp, (low, high) = namespace(a), self._ordinary
+        if float(xp.min(a)) < low or float(xp.max(a)) > high:
+            notify(
+                "Some rows lie far outside the range of the training rows, so their predictions "
+                "are extrapolations. Check the units of their columns."
+            )
+        if self.statistics.empty_cells:
+            cells = np.isin(np.arange(len(self.centre)), self.statistics.empty_cells)
+            a = xp.where(rows.design.apply(1.0 * cells[None]) == 0, a, np.nan)
         return a if rows.offset is None else a + rows.offset
+
+    @functools.cached_property
+    def _ordinary(self) -> tuple[float, float]:
+        """The training rows' scores, widened on each side by twice their range and two units."""
+        if self.statistics.reach is None:
+            return -np.inf, np.inf
+        low, high = self.statistics.reach
+        margin = 2 * (
+            high
+            - low
+            + self.likelihood.predictor_scale(
+                0.5, self.dispersion if self.likelihood.quadratic else 1
+            )
+        )
+        return low - margin, high + margin
+
+    def _checked(self, values: Array) -> Array:
+        """With a notice if some rows have no prediction."""
+        if self.likelihood.unbounded and not self.statistics.empty_cells:
+            return values
+        if namespace(values).any(namespace(values).isnan(values)):
+            notify(
+                "Some rows have no valid mean, and get NaN. Their cell had no training rows, or "
+                "the link would give them a negative mean or a probability past 1."
+            )
+        return values
+
+    @functools.cached_property
+    def _ties(self) -> Ties:
+        encoder, covariance = self.schema.encoder, self.covariance
+        assert covariance
+        assert isinstance(encoder, TableEncoder)
+        columns = np.flatnonzero(self._like_the_rest)
+        return new_levels_ties(encoder, columns, self.posterior.mean, covariance.variances())
+
+    def _covariance_for(self, rows: Rows) -> Covariance | Tied:
+        assert self.covariance
+        if rows.new_levels is None:
+            return self.covariance
+        return Tied(self.covariance, self._ties, self.likelihood.outputs)
+
+    def _draws_for(self, rows: Rows) -> Floats | None:
+        draws = self.posterior.draws
+        if draws is None or rows.new_levels is None:
+            return None if draws is None else draws.stacked
+        deviations = draws.stacked - self.posterior.mean
+        return self.coefficients + deviations + self._ties.gains(deviations)
 
     def variance(self, rows: Rows, a: Array, against: Array | None = None) -> Array:
         xp = namespace(a)
-        if self.factor is None:
+        if self.covariance is None:
             return xp.zeros_like(a)
-        return xp.maximum(self.factor.latent(rows.design, against), 0.0)
-
-    def _to_average_over(self, rows: Rows, a: Array) -> Array:
-        xp = namespace(a)
-        if self.factor is None:
-            return xp.zeros_like(a)
-        return xp.maximum(self.factor.behind_leader(rows.design, a, self._single), 0.0)
+        return xp.maximum(self._covariance_for(rows).latent(rows.design, against), 0.0)
 
     def _plugs_in(self, method: str) -> bool:
-        return method == "plug_in" or (method == "auto" and not self.averages)
+        return method == "plug_in" or not (self.covariance if method != "auto" else self.averages)
+
+    def _averaged(self, rows: Rows, of_draws: Callable[[Floats], Floats]) -> Array:
+        """`Likelihood.averaged`, or `of_draws` of a sampler's predictors."""
+        a, likelihood = self.predictor(rows), self.likelihood
+        if (draws := self._draws_for(rows)) is not None:
+            return to_device(over_draws(draws, rows, of_draws), a)
+        variance = self._covariance_for(rows).of_rows(rows.design, likelihood.outputs, self._single)
+        return likelihood.averaged(a, variance)
 
     def log_odds(self, rows: Rows, method: str = "auto") -> Array:
         """Of the second class, or with more than two, each class's log-probability."""
         likelihood: Any = self.likelihood
-        a = self.predictor(rows)
         if self._plugs_in(method):
-            return likelihood.log_odds(a)
-        variance = self._to_average_over(rows, a)
+            return likelihood.log_odds(self.predictor(rows, plug_in=True))
         if method == "scaled_probit":
-            xp = namespace(a)
-            a = a - xp.max(a, axis=0) if a.shape[0] > 1 else a
+            a = self.predictor(rows)
+            xp, several = namespace(a), a.shape[0] > 1
+            variance = self.variance(rows, a, leaders(a) if several else None)
+            a = a - xp.max(a, axis=0) if several else a
             return likelihood.log_odds(a / xp.sqrt(1 + np.pi / 8 * variance))
-        return likelihood.averaged(a, variance)
+
+        def of_draws(a: Floats) -> Array:
+            logs = np.log(probabilities(likelihood.log_odds(a)).mean(axis=1) + 1e-300)
+            return logs if len(a) > 1 else logs[1:] - logs[:1]
+
+        return self._averaged(rows, of_draws)
 
     def probabilities(self, rows: Rows, method: str = "auto") -> Array:
         if self.likelihood.outputs > 1 and self._plugs_in(method):
-            return self.likelihood.mean(self.predictor(rows))
-        return probabilities(self.within_domain(self.log_odds(rows, method)))
+            return self._checked(self.likelihood.mean(self.predictor(rows, plug_in=True)))
+        return self._checked(probabilities(self.log_odds(rows, method)))
 
-    def mean(self, rows: Rows) -> Array:
+    def mean(self, rows: Rows, method: str = "auto") -> Array:
+        """NaN where the link has no valid mean."""
         if self.has_classes:
-            return self.probabilities(rows)[1:, :]
-        a = self.predictor(rows)
-        if self.averages:
-            return self.likelihood.averaged(a, self._to_average_over(rows, a))
-        return self.within_domain(self.likelihood.mean(a))
-
-    def within_domain(self, values: Array) -> Array:
-        xp = namespace(values)
-        if not self.likelihood.unbounded and xp.any(xp.isnan(values)):
-            raise InputError(
-                f"Some rows lie where the model ({self.likelihood.describe()}) has no valid mean: "
-                "it would be negative, or a probability past 1. `predict_latent` shows which. "
-                "A log or logit link has no such limit."
-            )
-        return values
+            return self.probabilities(rows, method)[1:, :]
+        if self._plugs_in(method) or not self.likelihood.unbounded:
+            return self._checked(self.likelihood.mean(self.predictor(rows, plug_in=True)))
+        likelihood = self.likelihood
+        return self._averaged(rows, lambda a: _mean_of_draws(likelihood, a))
 
     def interval(self, rows: Rows, level: float) -> tuple[Array, Array]:
         """For the mean or the probability. Where the predictor's interval leaves the link's
         domain, the limit is the end of the mean's range."""
-        a, z = self.predictor(rows), self.quantile(level)
-        xp = namespace(a)
+        a, z, likelihood = self.predictor(rows), self.quantile(level), self.likelihood
+        xp, shares, draws = (
+            namespace(a),
+            np.array([1 - level, 1 + level]) / 2,
+            self._draws_for(rows),
+        )
+        if draws is not None:  # one predictor's quantiles go through the link, as a Gaussian's do
+            linked = likelihood.mean if a.shape[0] > 1 else np.asarray
+            found = over_draws(draws, rows, lambda a: np.quantile(linked(a), shares, axis=1))
+        elif a.shape[0] > 1 and self.covariance:
+            covariance = to_host(self._covariance_for(rows).of_rows(rows.design, a.shape[0]))
+            found = class_intervals(to_host(a), covariance, z, shares)
+        elif a.shape[0] > 1:
+            return likelihood.mean(a), likelihood.mean(a)
+        else:
+            found = to_host(a) + np.array([[[-z]], [[z]]]) * np.sqrt(
+                to_host(self.variance(rows, a))
+            )
+        lower, upper = (to_device(end, a) for end in found)
         if a.shape[0] > 1:
-            odds, spread = self._against_the_rest(rows, a)
-            return 1 / (1 + xp.exp(z * spread - odds)), 1 / (1 + xp.exp(-z * spread - odds))
-        spread = xp.sqrt(self.variance(rows, a))
-        ends = [self.likelihood.mean(a + k * z * spread) for k in (-1, 1)]
-        if self.likelihood.unbounded:
-            return ends[0], ends[1]
-        middle = self.within_domain(self.likelihood.mean(a))
-        rising = self.likelihood.mean_slope(a).diagonal > 0
-        lower, upper = xp.where(rising, ends[0], ends[1]), xp.where(rising, ends[1], ends[0])
-        least = xp.where(middle > 0, xp.zeros_like(a), -np.inf)
-        most = 1.0 if self.has_classes else np.inf
+            return lower, upper
+        lower, upper = likelihood.mean(lower), likelihood.mean(upper)
+        if likelihood.unbounded:
+            return lower, upper
+        middle, rising = likelihood.mean(a), likelihood.mean_slope(a).diagonal > 0
+        lower, upper = xp.where(rising, lower, upper), xp.where(rising, upper, lower)
+        invalid = 0 * middle  # NaN where the mean is
+        least = xp.where(middle > 0, xp.zeros_like(a), -np.inf) + invalid
+        most = (1.0 if self.has_classes else np.inf) + invalid
         return xp.where(lower <= middle, lower, least), xp.where(upper >= middle, upper, most)
 
-    def _against_the_rest(self, rows: Rows, a: Array) -> tuple[Array, Array]:
-        """Each class's log-odds against all others, and its standard deviation to first order."""
-        xp = namespace(a)
-        leads = leaders(a) > 0
-        rivals = xp.where(leads, -np.inf, a)
-        log_p: Array = self.likelihood.log_odds(a)  # type: ignore[attr-defined]
-        p = xp.exp(log_p)
-        rest = xp.where(leads, xp.sum(xp.where(leads, 0.0, p), axis=0), 1 - p)
-        trailing = self.variance(rows, a, p) / xp.where(leads, 1.0, rest) ** 2
-        leading = self.variance(rows, a, self.likelihood.mean(rivals))
-        return log_p - xp.log(rest), xp.sqrt(xp.where(leads, leading, trailing))
+    def sample(self, random: np.random.Generator, count: int) -> Callable[[Rows], Floats]:
+        """A function that gives any rows' predictors under the same `count` draws."""
+        draws = self.posterior.sample(random, count) + (self.coefficients - self.posterior.mean)
+        if not (self.covariance and self.schema.layout.unseen_level.any()):
+            return functools.partial(under_draws, draws)
+        ties, variances = self._ties, self.covariance.variances().copy()
+        variances[:, ties.columns] *= ties.scales**2
+        seen = (draws - self.coefficients) * ~self.schema.layout.unseen_level
+        return NewLevels(
+            self.schema.layout,
+            draws + ties.gains(draws - self.coefficients),
+            self.coefficients + ties.gains(seen),
+            variances,
+            int(random.integers(2**63)),
+        )
 
     @property
     def residual_freedom(self) -> float | None:
-        """Student's degrees of freedom, where an estimated dispersion calls for them."""
-        facts = self.facts
-        if (
-            self.bayesian
-            or facts.pearson is None
-            or self.belief.sandwich
-            or facts.parameters is None
-        ):
+        """Student's degrees of freedom, where few clusters or a dispersion call for them."""
+        found = self.statistics
+        if self.bayesian or self.kind == "mode" or found.parameters is None:
             return None
-        return None if self.kind == "mode" else facts.observations - facts.parameters
+        if found.errors == "cluster":
+            return found.n_groups - 1
+        robust = self.posterior.sandwich
+        return None if found.pearson is None or robust else found.observations - found.parameters
 
     def quantile(self, level: float) -> float:
         """How many standard deviations a central interval reaches on each side."""
@@ -232,6 +326,12 @@ class Regression:
             raise InputError(f"`level` must be between 0 and 1, such as 0.95, not {level!r}.")
         freedom, share = self.residual_freedom, (1 + level) / 2
         return float(special.stdtrit(freedom, share) if freedom else special.ndtri(share))
+
+
+def _mean_of_draws(likelihood: Likelihood, a: Floats) -> Array:
+    """The draws' average, within the limit that `Likelihood.averaged` puts on a log link's."""
+    centre = a.mean(axis=1)
+    return np.minimum(likelihood.mean(a).mean(axis=1), likelihood.averaged(centre, np.inf + centre))
 
 
 def probabilities(log_odds: Array) -> Array:

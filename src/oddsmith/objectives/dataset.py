@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, namespace, to_host, total
-from oddsmith.designs import Rows
+from oddsmith.arrays import Floats, Mask, namespace, to_host, total
+from oddsmith.covariance import Diagonal
+from oddsmith.designs import Explicit, Rows
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import Likelihood, RowCurvature
-from oddsmith.objectives.curvature import Diagonal
 from oddsmith.sources.source import Memory, Source, spread, sum_blocks, sweep
 
 
@@ -58,13 +58,32 @@ class Dataset:
     n_rows: int
     total_weight: float
 
+    def block_rows(self, result_cells: float = 0, outputs: int = 1) -> int:
+        size = self.profile.block_rows(outputs, result_cells)
+        if self.n_rows * self.profile.dense * result_cells**0.5 > 2**30:  # worth two threads
+            return min(size, self.n_rows // 2 + 1)
+        return size
+
     def sweep(
         self, function: Callable[[Rows], Any], result_cells: float = 0, outputs: int = 1
     ) -> Any:
-        size = self.profile.block_rows(outputs, result_cells)
-        if self.n_rows * self.profile.dense * result_cells**0.5 > 2**30:  # worth two threads
-            size = min(size, self.n_rows // 2 + 1)
-        return sweep(self.source, function, size)
+        return sweep(self.source, function, self.block_rows(result_cells, outputs))
+
+    @functools.cached_property
+    def targets(self) -> "Dataset":
+        """The same rows on the host, with an intercept for their only column."""
+
+        def bare(rows: Rows) -> Rows:
+            vectors = (
+                v if v is None else to_host(v) for v in (rows.target, rows.weight, rows.offset)
+            )
+            return Rows(Explicit(np.broadcast_to(1.0, (len(rows), 1))), *vectors)
+
+        return Dataset(self.source.map(bare), Profile(1, 1), self.n_rows, self.total_weight)
+
+    def of_targets(self, function: Callable[[Floats, Floats | None], Any]) -> Any:
+        """Add up a function of the targets and their weights."""
+        return self.targets.sweep(lambda rows: function(rows.target, rows.weight))
 
     def by_row(
         self, function: Callable[[Rows], tuple[Floats, ...]], outputs: int = 1
@@ -90,6 +109,26 @@ class Dataset:
             return self.moments
         moments: Moments = self.on_sample(1000, lambda sample: sample.moments)
         return moments
+
+    def minority(self, columns: Mask) -> Floats:
+        """The share of rows that are off the value which most rows hold, in each of `columns`.
+
+        It is a half where there is no such value, which a sample shows without a pass.
+        """
+
+        def shares(data: Dataset, values: Floats) -> Floats:
+            counts = data.sweep(lambda rows: rows.design.mismatches(values, _weight(rows)))
+            return np.where(columns, counts / data.total_weight, 1)
+
+        def glance(sample: Dataset) -> tuple[Floats, Floats, bool]:
+            values = sample.source.sum(
+                lambda rows: rows.design.medians(None if rows.weight is None else _weight(rows))
+            )
+            return values, shares(sample, values), sample.n_rows == n_rows
+
+        n_rows = self.n_rows
+        values, found, whole = self.on_sample(1000, glance)
+        return np.minimum(found if whole or found.min() > 0.6 else shares(self, values), 0.5)
 
     def centred(self, centre: Floats) -> "Dataset":
         """What is already known is carried over, and not read again."""
@@ -134,3 +173,7 @@ class Dataset:
 def _column_sums(rows: Rows) -> Diagonal:
     ones = namespace(rows.target).ones_like(rows.target)
     return Diagonal.gather(rows.design, RowCurvature(rows.weighted(ones)[None, :]))
+
+
+def _weight(rows: Rows) -> Floats:
+    return np.ones(len(rows)) if rows.weight is None else to_host(rows.weight)

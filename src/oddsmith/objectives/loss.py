@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, beside, namespace, to_host, total
+from oddsmith.arrays import Floats, Integers, namespace, to_device, to_host, total
+from oddsmith.covariance import Curvature, Full, Kronecker
+from oddsmith.covariance.base import scattered
 from oddsmith.designs import Design, Rows
 from oddsmith.likelihoods import Likelihood, RowCurvature
-from oddsmith.objectives.curvature import Curvature, Full, Kronecker
-from oddsmith.objectives.curvature.base import scattered
 from oddsmith.objectives.dataset import Dataset
 from oddsmith.sources.source import add
 
@@ -39,9 +39,9 @@ class Quadratic:
             self.point, self.value + other.value, self.gradient + other.gradient, curvature
         )
 
-    def __mul__(self, factor: float) -> "Quadratic":
-        curvature = self.curvature and self.curvature * factor
-        return Quadratic(self.point, self.value * factor, self.gradient * factor, curvature)
+    def __mul__(self, multiplier: float) -> "Quadratic":
+        curvature = self.curvature and self.curvature * multiplier
+        return Quadratic(self.point, self.value * multiplier, self.gradient * multiplier, curvature)
 
     def widened(self, index: Integers, width: int, tail: int) -> "Quadratic":
         point, gradient = (scattered(v, index, width) for v in (self.point, self.gradient))
@@ -50,10 +50,10 @@ class Quadratic:
 
 
 @dataclass(frozen=True)
-class Gather:
+class HessianRequest:
     """Which curvature a sweep is to gather, and how carefully."""
 
-    form: type[Curvature]
+    structure: type[Curvature]
     expected: bool = False
     single: bool = False
     fraction: float = 1.0
@@ -63,15 +63,15 @@ class Gather:
     @property
     def whole(self) -> bool:
         """Whether it is the matrix of all rows, in full precision."""
-        return self.form is Full and self.fraction == 1 and not self.single
+        return self.structure is Full and self.fraction == 1 and not self.single
 
     def __call__(self, design: Design, rows: RowCurvature, point: Floats) -> Curvature | None:
         if self.fraction < 1:
             picked, weight = self._sketch(design, rows)
             if not len(picked):
                 return None
-            design, rows = design[picked], rows[picked] * beside(weight, rows.diagonal)
-        curvature = self.form.gather(design, rows, self.single)
+            design, rows = design[picked], rows[picked] * to_device(weight, rows.diagonal)
+        curvature = self.structure.gather(design, rows, self.single)
         if self.along_weights and isinstance(curvature, Kronecker):
             return curvature.exact_along(point, design, rows)
         return curvature
@@ -106,8 +106,11 @@ class Loss:
     likelihood: Likelihood
     dispersion: float = 1.0
     track_pearson: bool = False
+    precise: bool = False  # whether a weight divides its row's dispersion, and does not count rows
 
-    def expand(self, point: Floats, gather: Gather | None = None) -> tuple[Quadratic, float]:
+    def expand(
+        self, point: Floats, gather: HessianRequest | None = None
+    ) -> tuple[Quadratic, float]:
         """The expansion around `point`, and Pearson's statistic there if it is tracked."""
         if expansion := self._recalled(point, gather):
             pearson = 2 * expansion.value
@@ -117,11 +120,27 @@ class Loss:
                 self.data.expansions[self.likelihood] = replace(expansion)
         return expansion if self.dispersion == 1 else expansion * (1 / self.dispersion), pearson
 
-    def _recalled(self, point: Floats, gather: Gather | None) -> Quadratic | None:
+    def saturated(self) -> float:
+        """The summed loss of a perfect fit, at a dispersion of one."""
+        likelihood = self.likelihood
+        return float(self.data.of_targets(lambda y, weight: total(likelihood.saturated(y), weight)))
+
+    def constants(self, dispersions: Floats) -> Floats:
+        """The part of the log-likelihood that the coefficients do not change, at each of these."""
+        likelihood, precise = self.likelihood, self.precise
+
+        def block(y: Floats, weight: Floats | None) -> Floats:
+            return np.array(
+                [likelihood.summed_constant(y, weight, d, precise) for d in dispersions]
+            )
+
+        return np.asarray(self.data.of_targets(block))
+
+    def _recalled(self, point: Floats, gather: HessianRequest | None) -> Quadratic | None:
         """Least squares needs one read, unless the terms of the move cancel: in a nearly exact
         fit, or among collinear columns. Then the residuals hold digits that the sums have lost."""
         known = self.likelihood.quadratic and self.data.expansions.get(self.likelihood)
-        if not known or (gather and gather.form is not Full):
+        if not known or (gather and gather.structure is not Full):
             return None
         moved: Quadratic = known.around(point)
         size = np.vdot(known.curvature.matrix.diagonal(), (point - known.point) ** 2)
@@ -129,26 +148,26 @@ class Loss:
             return None
         return moved if gather else replace(moved, curvature=None)
 
-    def _read(self, point: Floats, gather: Gather | None) -> tuple[Quadratic, float]:
+    def _read(self, point: Floats, gather: HessianRequest | None) -> tuple[Quadratic, float]:
         likelihood, track_pearson = self.likelihood, self.track_pearson
 
         def block(rows: Rows) -> tuple[Any, ...]:
             a = rows.predictor(point)
-            loss, slope, curvature = likelihood.terms(a, rows.target)
+            loss, gradient, curvature = likelihood.terms(a, rows.target)
             return (
                 total(loss, rows.weight),
-                rows.design.adjoint(rows.weighted(slope)),
+                rows.design.adjoint(rows.weighted(gradient)),
                 gather
                 and gather(
                     rows.design,
                     rows.weighted(likelihood.information(a) if gather.expected else curvature()),
                     point,
                 ),
-                likelihood.pearson(a, slope, rows.weight) if track_pearson else 0.0,
+                likelihood.pearson(a, gradient, rows.weight) if track_pearson else 0.0,
             )
 
         data, cells = self.data, 0.0
         if gather:
-            cells = gather.form.cells(data.profile, len(point), 0) / gather.fraction
+            cells = gather.structure.cells(data.profile, len(point), 0) / gather.fraction
         value, gradient, curvature, pearson = data.sweep(block, cells, len(point))
         return Quadratic(point, value, gradient, curvature), pearson

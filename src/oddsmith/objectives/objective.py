@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.objectives.curvature import Covariance, Curvature
-from oddsmith.objectives.loss import Gather, Loss, Quadratic
+from oddsmith.covariance import Covariance, Curvature
+from oddsmith.objectives.loss import HessianRequest, Loss, Quadratic
 
 
 @dataclass(frozen=True)
@@ -23,47 +23,47 @@ class Penalty:
     earlier: Quadratic | None = None
 
     @functools.cached_property
-    def pull(self) -> Floats:
+    def finite_precision(self) -> Floats:
         return np.where(self.precision < np.inf, self.precision, 0)
 
-    def admit(self, point: Floats) -> Floats:
+    def project(self, point: Floats) -> Floats:
         """The nearest point at which the weights that are held are where they are held."""
         return np.where(self.precision < np.inf, point, self.mean)
 
     def with_earlier(self, loss: Quadratic) -> Quadratic:
         return loss + self.earlier if self.earlier else loss
 
-    def added_to(self, evidence: Quadratic) -> tuple[float, Floats]:
-        """The value and gradient of `evidence` plus the diagonal part."""
-        offset = evidence.point - self.mean
-        gradient = self.pull * offset
-        return evidence.value + float(np.vdot(offset, gradient)) / 2, evidence.gradient + gradient
+    def added_to(self, expansion: Quadratic) -> tuple[float, Floats]:
+        """The value and gradient of `expansion` plus the diagonal part."""
+        offset = expansion.point - self.mean
+        gradient = self.finite_precision * offset
+        return expansion.value + float(np.vdot(offset, gradient)) / 2, expansion.gradient + gradient
 
     def balanced(self, point: Floats, value: float, curvature: Curvature | None) -> Quadratic:
-        """The evidence at a minimum, where the total is `value` and its pull cancels this one's."""
-        pull = self.pull * (point - self.mean)
-        rest = value - float(np.vdot(pull, point - self.mean)) / 2
-        return Quadratic(point, rest, -pull, curvature)
+        """The loss at a minimum, where the total is `value` and the two gradients cancel."""
+        gradient = self.finite_precision * (point - self.mean)
+        rest = value - float(np.vdot(gradient, point - self.mean)) / 2
+        return Quadratic(point, rest, -gradient, curvature)
 
-    def minimum(self, evidence: Quadratic, factor: Covariance) -> Floats:
-        """Where `evidence` plus the diagonal part is least. `factor` inverts their curvature."""
+    def minimum(self, expansion: Quadratic, covariance: Covariance) -> Floats:
+        """Where `expansion` plus the diagonal part is least. `covariance` inverts their sum."""
         if not (self.precision < np.inf).all():
-            evidence = evidence.around(self.admit(evidence.point))
-        return evidence.point - factor.solve(self.added_to(evidence)[1])
+            expansion = expansion.around(self.project(expansion.point))
+        return expansion.point - covariance.solve(self.added_to(expansion)[1])
 
 
 @dataclass(slots=True)
 class Evaluation:
-    """The objective at a point. `evidence` is the expansion of all but the diagonal penalty."""
+    """The objective at a point. `expansion` is the expansion of all but the diagonal penalty."""
 
     value: float
     gradient: Floats
-    evidence: Quadratic
+    expansion: Quadratic
     pearson: float
 
     @property
     def point(self) -> Floats:
-        return self.evidence.point
+        return self.expansion.point
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,10 @@ class Objective:
     loss: Loss
     penalty: Penalty
 
-    def evaluate(self, point: Floats, gather: Gather | None = None) -> Evaluation:
+    def evaluate(self, point: Floats, gather: HessianRequest | None = None) -> Evaluation:
         expansion, pearson = self.loss.expand(point, gather)
-        evidence = self.penalty.with_earlier(expansion)
-        return Evaluation(*self.penalty.added_to(evidence), evidence, pearson)
+        expansion = self.penalty.with_earlier(expansion)
+        return Evaluation(*self.penalty.added_to(expansion), expansion, pearson)
 
-    def factor(self, curvature: Curvature) -> Covariance:
-        return curvature.factor(self.penalty.precision)
+    def inverse(self, curvature: Curvature) -> Covariance:
+        return curvature.inverse(self.penalty.precision)

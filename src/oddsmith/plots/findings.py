@@ -125,7 +125,7 @@ def _mislabelled(scores: Scores) -> tuple[Integers, Table]:
 def _surprising(scores: Scores) -> tuple[Integers, Table]:
     record, means = scores.regression, scores.expected[-1]
     # Trials and precisions make a row's value surer. Copies of a row do not.
-    surer = record.facts.weights == "precision" or record.has_classes
+    surer = record.statistics.weights == "precision" or record.has_classes
     squares = scores.deviances(means) * (scores.weights if surer else 1) / record.dispersion
     worst = _worst(squares)
     columns = {

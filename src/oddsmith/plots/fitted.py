@@ -37,6 +37,7 @@ def draw_coefficients(model: Any, ratios: bool, level: float, ax: style.Where) -
         reference = subject.classes[1 if subject.event == 0 else 0]
     table = model.summary(level, ratios, reference)
     quantity = require_ratio(record) if ratios else "estimate"
+    table = table.only(~np.isnan(table[quantity]))  # a smooth term has no single coefficient
     classes = list(dict.fromkeys(table.columns.get("class", [""])))
     names = table["term"][: len(table) // max(1, len(classes))]
     kept = np.flatnonzero(names != "Intercept")
@@ -104,7 +105,7 @@ def trace(model: Any, *, ax: Axes | None = None) -> Axes:
     Draw several models on one `ax` to compare their solvers.
     """
     record = Subject(model).regression
-    if not record or not record.facts.history:
+    if not record or not record.statistics.history:
         raise NotApplicableError("This model was not fitted in steps, so it has no trace.")
     ax, history = style.canvas(ax), model.history_
     series = len(ax.lines)

@@ -108,7 +108,7 @@ def _binned_shares(scores: Scores, label: int) -> tuple[Floats, ...]:
     mass = np.bincount(bins, weights).astype(float)
     predicted = np.bincount(bins, weights * chances[:, label]) / mass
     observed = np.bincount(bins, weights * (labels == label)) / mass
-    if scores.subject.record.facts.weights == "sampling":
+    if scores.subject.record.statistics.weights == "sampling":
         mass = mass**2 / np.bincount(bins, weights**2)
     hits, misses = mass * observed + 0.5, mass * (1 - observed) + 0.5
     lower, upper = special.betaincinv(hits, misses, [[0.025], [0.975]])
@@ -122,7 +122,7 @@ def _binned_means(scores: Scores) -> tuple[Floats, ...]:
     bins = _bins(means / exposures, weights * exposures)
     mass = np.bincount(bins, weights * exposures)
     predicted, observed = (np.bincount(bins, weights * v) / mass for v in (means, scores.targets))
-    kind = scores.regression.facts.weights
+    kind = scores.regression.statistics.weights
     variances = scores.regression.dispersion * scores.family.variance(means)
     modelled = np.bincount(bins, weights ** (2 if kind == "sampling" else 1) * variances)
     errors = weights ** (1 if kind == "frequency" else 2) * (scores.targets - means) ** 2

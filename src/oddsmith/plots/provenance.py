@@ -12,9 +12,9 @@ from oddsmith.analysis.diagnostics import leave_one_out
 from oddsmith.analysis.refits import training_loss
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch
-from oddsmith.features.intake import Intake
+from oddsmith.features.model_frame import ModelFrame
 from oddsmith.features.target import TargetSurvey
-from oddsmith.features.terms import Surprises
+from oddsmith.features.terms import UnseenValues
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.predict import encoded
 from oddsmith.models.regression import Regression
@@ -35,7 +35,7 @@ class Claim:
 
 def assess(subject: Subject, batch: Batch, held_out: bool) -> tuple[Scores, Claim]:
     """The fairest scores that these rows allow. `held_out` is the user's word that they are new."""
-    fitted, record = subject.record.facts.n_rows, subject.regression
+    fitted, record = subject.record.statistics.n_rows, subject.regression
     if len(batch) == fitted and _are_training_rows(subject, batch):
         if held_out:
             raise InputError("These rows are not held out: the model was fitted to them.")
@@ -53,7 +53,7 @@ def assess(subject: Subject, batch: Batch, held_out: bool) -> tuple[Scores, Clai
 
 def _are_training_rows(subject: Subject, batch: Batch) -> bool:
     if isinstance(record := subject.record, Discriminant):
-        rows, known = encoded(record, batch, lambda _: None), record.statistics
+        rows, known = encoded(record, batch, lambda _: None), record.class_statistics
         members = np.arange(len(known.weights))[:, None] == rows.target
         sums = rows.design.adjoint(rows.weighted(members.astype(float)))
         expected = known.means * known.weights[:, None]
@@ -68,8 +68,8 @@ def _are_training_rows(subject: Subject, batch: Batch) -> bool:
 
 def _training_loss(record: Regression, batch: Batch) -> Loss:
     survey = TargetSurvey.of(batch, record.schema.target.classes is not None)
-    intake = Intake(record.schema, Memory(batch), survey, {}, None, Surprises())
-    return training_loss(record, intake)
+    frame = ModelFrame(record.schema, Memory(batch), survey, {}, None, UnseenValues())
+    return training_loss(record, frame)
 
 
 def _without_each_row(subject: Subject, batch: Batch) -> tuple[Scores, Claim] | None:
@@ -83,7 +83,11 @@ def _without_each_row(subject: Subject, batch: Batch) -> tuple[Scores, Claim] | 
         return None
     batch = batch.without({"no other row to predict them from": lost})
     claim = _LEAVE_ONE_OUT
-    if record.facts.weights == "frequency" and batch.weight is not None and batch.weight.max() > 1:
+    if (
+        record.statistics.weights == "frequency"
+        and batch.weight is not None
+        and batch.weight.max() > 1
+    ):
         weighted = (
             " A weighted row is taken as that many separate cases, and only one is left out. If it "
             "is really a single case, the figures flatter the model."

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from oddsmith.arrays import Array, Floats, is_foreign, to_host
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
-from oddsmith.features.batch import Batch, Reader, matrix_of
+from oddsmith.features.batch import Batch, matrix_of
 from oddsmith.features.schema import Schema, announce, split_roles
 from oddsmith.features.target import Target
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.predict import by_block, encoded
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.plots.style import COLOURS
+from oddsmith.sources.data_source import DataSource, open_source
 from oddsmith.sources.raw import Raw, frame_of
-from oddsmith.sources.supply import Supply, supply_of
 from oddsmith.sources.threads import ThreadBudget
 
 
@@ -86,8 +87,8 @@ class Subject:
     def read(self, X: Any, y: Any = None) -> Batch:
         """The features, and the target if there is one. Rows that lack it are then left out."""
         X, y = self._with_target(X, y)
-        named, given = split_roles({"y": y}, Supply(X, None))
-        reader = Reader(self.schema.reader.columns, named)
+        named, given = split_roles({"y": y}, DataSource(X, None))
+        reader = replace(self.schema.reader, named=named, offsets=(), readings=self.schema.readings)
         return _some((reader.for_prediction if y is None else reader.for_fitting)(Raw(X, given)))
 
     def read_labelled(self, X: Any, y: Any, **roles: Any) -> Batch:
@@ -95,18 +96,18 @@ class Subject:
         X, y = self._with_target(X, y)
         if y is None:
             raise InputError(f"X does not hold the target, {self.target.name!r}. Pass it as `y`.")
-        supply = Supply(X, None)
+        data_source = DataSource(X, None)
         roles |= {"y": y, "groups": np.arange(X.shape[0])}
-        reader, _ = self.schema.reading(supply, roles, labelled=True)
-        raw = Raw(X, split_roles(roles, supply)[1])
-        return _some(reader.for_fitting(raw, drop_gaps=self.schema.missing == "drop"))
+        reader, _ = self.schema.reading(data_source, roles, labelled=True)
+        raw = Raw(X, split_roles(roles, data_source)[1])
+        return _some(reader.for_fitting(raw, self.schema.complete))
 
     def _with_target(self, X: Any, y: Any) -> tuple[Any, Any]:
-        if isinstance(X, str | os.PathLike) or type(supply_of(X)) is not Supply:
+        if isinstance(X, str | os.PathLike) or type(open_source(X)) is not DataSource:
             raise InputError("Plots take rows that are in memory: an array or a dataframe.")
         if (frame := frame_of(X)) is None:
             return matrix_of(to_host(X) if is_foreign(X) else X), y
-        name, features = self.target.name, self.schema.reader.columns
+        name, features = self.schema.target_column, self.schema.reader.columns
         # A target that came without a name is called "y", and so may a feature be.
         if y is None and name in frame.columns and name not in (features or ()):
             y = name

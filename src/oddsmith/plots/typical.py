@@ -27,7 +27,7 @@ class Feature:
 
     name: str
     kind: Kind
-    values: Floats  # NaN in a gap
+    values: Floats  # NaN where it is missing
     typical: float
     levels: tuple[str, ...] = ()
     is_date: bool = False

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.objectives import Evaluation, Gather, Objective, Quadratic
-from oddsmith.objectives.curvature import Curvature, IndefiniteError
+from oddsmith.covariance import Curvature, IndefiniteError
+from oddsmith.objectives import Evaluation, HessianRequest, Objective, Quadratic
 
 Watch = Callable[[int, Floats, float], None]
 """Is shown each step's number, direction and gain. It ends the search by raising."""
@@ -38,26 +38,27 @@ class Result:
     step: Floats
     curvature: Curvature | None  # the latest that was gathered
     rate: float  # how the gain was shrinking from step to step
+    on_edge: bool = False  # of the link's range
 
     @property
     def converged(self) -> bool:
         return self.status is Status.CONVERGED
 
     @property
-    def gain(self) -> float:
+    def predicted_decrease(self) -> float:
         """That of the last step."""
         return self.history[-2:][0] - self.history[-1]
 
     @property
-    def evidence(self) -> Quadratic:
-        known = self.last.evidence
+    def expansion(self) -> Quadratic:
+        known = self.last.expansion
         return Quadratic(known.point, known.value, known.gradient, self.curvature)
 
 
 class Method(ABC):
     """`gather` is the curvature that the method wants with the next evaluation."""
 
-    gather: Gather | None
+    gather: HessianRequest | None
     max_steps: int
     rate = 0.95
     curvature: Curvature | None = None  # known from the start
@@ -67,9 +68,9 @@ class Method(ABC):
 
     @abstractmethod
     def settled(
-        self, objective: Objective, here: Evaluation, gain: float, tolerance: float
+        self, objective: Objective, here: Evaluation, predicted_decrease: float, tolerance: float
     ) -> bool:
-        """Whether a last step that promises `gain` ends within `tolerance` of the optimum."""
+        """Whether a last step with this decrease ends within `tolerance` of the optimum."""
 
     @abstractmethod
     def recover(self) -> bool:
@@ -96,52 +97,62 @@ def minimise(
             point, history[-1], status, tuple(history), here, step, curvature, method.rate
         )
 
-    def arrived(gain: float) -> Result:
+    def arrived(predicted_decrease: float) -> Result:
         """The last step is taken on trust, unless it could leave the link's domain."""
         point = here.point + step
         if not (objective.loss.likelihood.unbounded or _is_finite(objective.evaluate(point))):
             return result(Status.CONVERGED, here.point)
-        history.append(here.value - gain)
+        history.append(here.value - predicted_decrease)
         return result(Status.CONVERGED, point)
 
     while True:
-        curvature = here.evidence.curvature or curvature
+        curvature = here.expansion.curvature or curvature
         try:
             step = method.direction(objective, here)
-            gain = -float(np.vdot(here.gradient, step)) / 2
+            predicted_decrease = -float(np.vdot(here.gradient, step)) / 2
         except IndefiniteError:
-            gain = math.nan
+            predicted_decrease = math.nan
         if watch:
-            watch(len(history), step, gain)
-        if gain > -tolerance and method.settled(objective, here, abs(gain), tolerance):
-            return arrived(abs(gain))
+            watch(len(history), step, predicted_decrease)
+        if predicted_decrease > -tolerance and method.settled(
+            objective, here, abs(predicted_decrease), tolerance
+        ):
+            return arrived(abs(predicted_decrease))
         if len(history) > max_steps:
             return result(Status.STEP_LIMIT, here.point)
         length = 1.0
-        if len(history) == 1 and gain > 0 and not start[:, 1:].any():
+        if len(history) == 1 and predicted_decrease > 0 and not start[:, 1:].any():
             loss = objective.loss
-            length = loss.likelihood.first_step(2 * gain / loss.data.total_weight)
-        if gain > 0 and (
-            there := search(objective, here, length * step, length * gain, method.gather)
+            length = loss.likelihood.first_step(2 * predicted_decrease / loss.data.total_weight)
+        if predicted_decrease > 0 and (
+            there := search(
+                objective, here, length * step, length * predicted_decrease, method.gather
+            )
         ):
             here = there
             history.append(here.value)
         elif method.recover():
             here = objective.evaluate(here.point, method.gather)
-        elif 0 < gain < 1e-6:  # rounding in the loss hides so small a gain, but not its gradient
-            return arrived(gain)
+        elif (
+            0 < predicted_decrease < 1e-6
+        ):  # rounding in the loss hides so small a gain, but not its gradient
+            return arrived(predicted_decrease)
         else:
             return result(Status.NO_DESCENT, here.point)
 
 
 def search(
-    objective: Objective, here: Evaluation, step: Floats, gain: float, gather: Gather | None
+    objective: Objective,
+    here: Evaluation,
+    step: Floats,
+    predicted_decrease: float,
+    gather: HessianRequest | None,
 ) -> Evaluation | None:
     """Backtrack on the true objective until Armijo's condition holds, to within rounding."""
     length, rounding = 1.0, 1e-14 * abs(here.value)
     for _ in range(60):
         there = objective.evaluate(here.point + length * step, gather)
-        rise, promised = there.value - here.value, 2 * gain * length
+        rise, promised = there.value - here.value, 2 * predicted_decrease * length
         if not _is_finite(there):
             length *= 0.3 if length > 0.01 else 0.03
         elif rise <= rounding - 1e-4 * promised:

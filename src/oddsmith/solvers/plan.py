@@ -6,28 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oddsmith import costs
 from oddsmith.arrays import Floats, to_host
+from oddsmith.covariance import Curvature, Diagonal, Full, Kronecker, LowRank
 from oddsmith.designs import Arrow
 from oddsmith.designs.base import Profile
-from oddsmith.objectives import Dataset, Gather, Objective
-from oddsmith.objectives.curvature import Curvature, Diagonal, Full, Kronecker, LowRank
+from oddsmith.objectives import Dataset, HessianRequest, Objective
 from oddsmith.solvers.descent import Method, Result, Watch, minimise
 from oddsmith.solvers.gradient import GradientDescent
 from oddsmith.solvers.newton import Newton
-from oddsmith.solvers.quasi_newton import QuasiNewton, Rung
-
-LOOSE = 1e-3
-"""The default tolerance on a large problem's summed objective."""
+from oddsmith.solvers.quasi_newton import Preconditioner, QuasiNewton
 
 
-class Look(NamedTuple):
-    """What a sample shows of dense columns. `tame` is that all vary, and no row lies far out."""
+class SampleStatistics(NamedTuple):
+    """A sample's dense columns. `low_leverage` is that all vary, and no row lies far out."""
 
     variance: Floats
-    tame: bool
+    low_leverage: bool
 
     @classmethod
-    def at(cls, sample: Dataset) -> "Look | None":
+    def at(cls, sample: Dataset) -> "SampleStatistics | None":
         if sample.profile.sparse:
             return None
         if not (variance := sample.moments.variance)[1:].all():
@@ -39,7 +37,7 @@ class Look(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """How to minimise objectives of one shape. `form` is the best curvature that may be formed.
+    """How to minimise objectives of one shape. `structure` is the best curvature to be formed.
 
     Costs are rough nanoseconds of one core. Only their ratios matter.
     """
@@ -48,15 +46,17 @@ class Plan:
     n_rows: int
     slowness: float
     outputs: int
-    form: type[Curvature]
+    structure: type[Curvature]
     concave: bool = True
     quadratic: bool = False
     near_edge: bool = False  # of the link's range, where curvature changes at every step
     solver: str = "auto"
     max_steps: int | None = None
+    tol: float | None = None  # as the user gave it
+    row_weight: float = 1.0  # tiny weights make a small objective, but no easier a problem
     point_only: bool = False
     watch: Watch | None = None
-    look: Look | None = None
+    sample_statistics: SampleStatistics | None = None
     ceiling: float = np.inf  # on the loss at a start, at a dispersion of one
     slack: float = 0.0  # a Hessian this far above the optimum is as good as the optimum's
 
@@ -66,16 +66,16 @@ class Plan:
         row += 2 * self.profile.sparse * self.outputs
         return (4e4 + self.n_rows * row) * self.slowness
 
-    def cost(self, form: type[Curvature], fraction: float = 1.0) -> float:
+    def cost(self, structure: type[Curvature], fraction: float = 1.0) -> float:
         """That of gathering and inverting a curvature, in passes."""
         (width, dense, sparse, tail, _), outputs = self.profile, self.outputs
         row = (0 if sparse else 18) + dense * (dense / 70 + 0.5) + sparse * (sparse / 2 + dense)
         gram = self.n_rows * fraction * row
-        if form is Diagonal:
+        if structure is Diagonal:
             return 1.0
-        if form is LowRank:
+        if structure is LowRank:
             work = self.n_rows * width * (10 + self.n_rows / 12)
-        elif form is Kronecker:
+        elif structure is Kronecker:
             work = (
                 gram
                 + self.n_rows * fraction * outputs**2 * (5 if outputs <= 16 else 0.05)
@@ -89,75 +89,91 @@ class Plan:
 
     @property
     def hessian_cost(self) -> float:
-        return self.cost(self.form) * self.pass_cost
+        return self.cost(self.structure) * self.pass_cost
 
     @property
     def tolerance(self) -> float:
-        """A problem is small if converging fully costs too little to be worth saving."""
-        cost = self.pass_cost / self.slowness
-        small = cost < (1e6 if self.point_only else 2e6) and self.hessian_cost < 3e7
-        if not (small and self.form.exact):
-            return LOOSE
+        cost, limit = self.pass_cost / self.slowness, costs.SMALL_PASS * (2 - self.point_only)
+        small = cost < limit and self.hessian_cost < costs.SMALL_HESSIAN and self.structure.exact
         # The curvature is gathered one step before the end, so that step must be tiny.
-        return 1e-7 if self.point_only else 1e-13
+        default = costs.LOOSE if not small else 1e-7 if self.point_only else 1e-13
+        return self.tol or default * min(1.0, self.row_weight)
 
-    def ladder(self) -> list[Rung]:
+    def schedule(self) -> list[Preconditioner]:
         """Curvatures from the cheapest that is worth having to the best."""
 
-        def rung(form: type[Curvature], fraction: float = 1.0, single: bool = True) -> Rung:
+        def preconditioner(
+            structure: type[Curvature], fraction: float = 1.0, single: bool = True
+        ) -> Preconditioner:
             # Looking for unusual rows costs half a pass, so tame data go without at first.
-            variance = self.look.variance if self.look and (rungs or not self.look.tame) else None
-            along = (
-                form is Kronecker and self.outputs <= 16 and self.profile.width > 2 * self.outputs
+            variance = (
+                self.sample_statistics.variance
+                if self.sample_statistics and (schedule or not self.sample_statistics.low_leverage)
+                else None
             )
-            gather = Gather(form, not self.concave, single, fraction, variance, along)
-            return Rung(gather, self.cost(form, fraction))
+            along = (
+                structure is Kronecker
+                and self.outputs <= 16
+                and self.profile.width > 2 * self.outputs
+            )
+            gather = HessianRequest(structure, not self.concave, single, fraction, variance, along)
+            return Preconditioner(gather, self.cost(structure, fraction))
 
-        def fraction(form: type[Curvature], weights: int) -> float:
+        def fraction(structure: type[Curvature], weights: int) -> float:
             """A sketch of m rows cuts the gap about m / weights times in each step."""
             least = 10 * weights / self.n_rows
-            wanted = max(least, min(0.25 / self.cost(form), 100 * least))
+            wanted = max(least, min(0.25 / self.cost(structure), 100 * least))
             # Rows are drawn on the host, which takes a device longer than using them all.
-            return wanted if wanted < 0.5 and self.look and self.profile.on_host else 1.0
+            return (
+                wanted if wanted < 0.5 and self.sample_statistics and self.profile.on_host else 1.0
+            )
 
-        width, rungs = self.profile.width, []
-        if self.form is Kronecker or (
-            self.form is Full and self.outputs > 1 and self.cost(Full) > 3
+        width, schedule = self.profile.width, []
+        if self.structure is Kronecker or (
+            self.structure is Full and self.outputs > 1 and self.cost(Full) > 3
         ):
-            rungs += [rung(Kronecker, fraction(Kronecker, width))] * 2
-        if self.form is Full:
+            schedule += [preconditioner(Kronecker, fraction(Kronecker, width))] * 2
+        if self.structure is Full:
             first = fraction(Full, width * self.outputs)
-            rungs += [rung(Full, share) for share in (first, first, 3 * first) if share < 0.5]
-            rungs += [rung(Full)] * (2 if first == 1 else 1)  # the null model's is soon stale
-        if self.form.exact:
-            rungs.append(rung(self.form, single=False))
-        if not rungs or rungs[0].cost > 15:
-            rungs[:0] = [rung(Diagonal)] * 2
-        return rungs
+            schedule += [
+                preconditioner(Full, share) for share in (first, first, 3 * first) if share < 0.5
+            ]
+            schedule += [preconditioner(Full)] * (
+                2 if first == 1 else 1
+            )  # the null model's is soon stale
+        if self.structure.exact:
+            schedule.append(preconditioner(self.structure, single=False))
+        if not schedule or schedule[0].cost > 15:
+            schedule[:0] = [preconditioner(Diagonal)] * 2
+        return schedule
 
     @property
     def in_one_read(self) -> bool:
         """Whether the normal equations cost less than iterating would."""
         passes = 3 if self.point_only else 8
-        return self.quadratic and self.form is Full and self.cost(Full) < passes
+        return self.quadratic and self.structure is Full and self.cost(Full) < passes
 
     @property
     def _takes_newton(self) -> bool:
         if self.solver != "auto":
             return self.solver == "newton"
         # In a tiny problem every step costs the same, whatever it gathers.
-        cheap = self.cost(self.form) < (3 if self.pass_cost < 1e5 else 0.5)
-        return self.in_one_read or (self.form.exact and (cheap or self.near_edge))
+        cheap = self.cost(self.structure) < (3 if self.pass_cost < 1e5 else 0.5)
+        return self.in_one_read or (self.structure.exact and (cheap or self.near_edge))
 
     def method(self, objective: Objective, tolerance: float, after: Result | None) -> Method:
         if self.solver == "gradient":
-            return GradientDescent(Gather(self.form, not self.concave), tolerance)
+            return GradientDescent(HessianRequest(self.structure, not self.concave), tolerance)
         if self._takes_newton:
-            return Newton(Gather(self.form), self.point_only)
-        ladder = self.ladder()
+            return Newton(HessianRequest(self.structure), self.point_only)
+        schedule = self.schedule()
         if objective.penalty.earlier:  # its curvature can be added only to one of its own form
-            ladder = [rung for rung in ladder if rung.gather.form is self.form]
-        return QuasiNewton(ladder, after)
+            schedule = [
+                preconditioner
+                for preconditioner in schedule
+                if preconditioner.gather.structure is self.structure
+            ]
+        return QuasiNewton(schedule, after)
 
     def minimise(
         self, objective: Objective, start: Floats, tolerance: float, after: Result | None = None
@@ -169,22 +185,23 @@ class Plan:
 
     def finish(self, objective: Objective, result: Result, tolerance: float) -> Result:
         """End with the curvature at the optimum, and the last Newton step that it gives."""
-        if self._takes_newton and result.last.evidence.curvature:
+        if self._takes_newton and result.last.expansion.curvature:
             return result
-        gather = Gather(
-            self.form, single=tolerance >= LOOSE and self._single_will_do(objective, result)
+        gather = HessianRequest(
+            self.structure,
+            single=tolerance >= costs.LOOSE and self._single_will_do(objective, result),
         )
-        if not (self.form.exact and result.converged):
+        if not (self.structure.exact and result.converged):
             last = objective.evaluate(result.point, replace(gather, expected=not self.concave))
-            return replace(result, last=last, curvature=last.evidence.curvature)
+            return replace(result, last=last, curvature=last.expansion.curvature)
         final = minimise(objective, result.point, Newton(gather), tolerance, 50)
         return replace(final, history=result.history[:-1] + final.history)
 
     def _single_will_do(self, objective: Objective, result: Result) -> bool:
-        if not result.converged or self.profile.sparse or self.cost(self.form) < 1:
+        if not result.converged or self.profile.sparse or self.cost(self.structure) < 1:
             return False
         if isinstance(curvature := result.curvature, Kronecker):
             curvature = Full(Arrow.of(curvature.features / self.outputs))
         return isinstance(curvature, Full) and curvature.well_conditioned(
-            objective.factor(curvature)
+            objective.inverse(curvature)
         )

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.objectives import Evaluation, Gather, Objective
-from oddsmith.objectives.curvature import Covariance, Diagonal, Kronecker, LowRank
-from oddsmith.objectives.curvature.full import Cholesky
+from oddsmith.covariance import Covariance, Diagonal, Kronecker, LowRank
+from oddsmith.covariance.full import Cholesky
+from oddsmith.objectives import Evaluation, HessianRequest, Objective
 from oddsmith.solvers.descent import Method, Result
 
 
-class Rung(NamedTuple):
+class Preconditioner(NamedTuple):
     """A curvature, and what it costs in passes over the rows."""
 
-    gather: Gather
+    gather: HessianRequest
     cost: float
 
 
@@ -33,21 +33,21 @@ class _Memory:
         before, self._before = self._before, here
         if before and before.point is not here.point:
             step, turn = here.point - before.point, here.gradient - before.gradient
-            if (bend := float(np.vdot(step, turn))) > 0:
-                self.pairs.append((step, turn, bend))
+            if (secant := float(np.vdot(step, turn))) > 0:
+                self.pairs.append((step, turn, secant))
 
-    def solve(self, gradient: Floats, factor: Covariance) -> Floats:
-        """Nocedal's two loops, around `factor`."""
+    def solve(self, gradient: Floats, covariance: Covariance) -> Floats:
+        """Nocedal's two loops, around `covariance`."""
         vector, shares = gradient.copy(), []
-        for step, turn, bend in reversed(self.pairs):
-            shares.append(np.vdot(step, vector) / bend)
+        for step, turn, secant in reversed(self.pairs):
+            shares.append(np.vdot(step, vector) / secant)
             vector -= shares[-1] * turn
-        vector = factor.solve(vector)
+        vector = covariance.solve(vector)
         if self.pairs:
-            _, turn, bend = self.pairs[-1]
-            vector *= bend / np.vdot(turn, factor.solve(turn))
-        for (step, turn, bend), share in zip(self.pairs, reversed(shares), strict=True):
-            vector += (share - np.vdot(turn, vector) / bend) * step
+            _, turn, secant = self.pairs[-1]
+            vector *= secant / np.vdot(turn, covariance.solve(turn))
+        for (step, turn, secant), share in zip(self.pairs, reversed(shares), strict=True):
+            vector += (share - np.vdot(turn, vector) / secant) * step
         return vector
 
 
@@ -55,35 +55,35 @@ class _Memory:
 class _Spell:
     """The steps under one curvature, which was gathered where the objective was `value`."""
 
-    factor: Covariance
+    covariance: Covariance
     value: float
     crude: bool
     erratic: bool  # its gains may drop tenfold for a step, with the gap hardly less
     blurred: bool  # float32's rounding may pass for curvature between collinear columns
-    gains: list[float] = field(default_factory=list)
+    decreases: list[float] = field(default_factory=list)
 
     def rate(self, otherwise: float) -> float:
         """The worse of the last step's contraction and the last five's."""
-        gains = self.gains[-6:]
-        if len(gains) < 2 or min(gains[:-1]) == 0:
+        decreases = self.decreases[-6:]
+        if len(decreases) < 2 or min(decreases[:-1]) == 0:
             return otherwise
-        recent = (gains[-1] / gains[0]) ** (1 / (len(gains) - 1))
-        return min(0.98, max(gains[-1] / gains[-2], recent))
+        recent = (decreases[-1] / decreases[0]) ** (1 / (len(decreases) - 1))
+        return min(0.98, max(decreases[-1] / decreases[-2], recent))
 
     def pace(self, rate: float) -> float:
         """The contraction to plan by in a long spell, where one poor step says little."""
-        now, then = max(self.gains[-2:]), max(self.gains[-16:-14])
+        now, then = max(self.decreases[-2:]), max(self.decreases[-16:-14])
         return min(rate, float((now / then) ** (1 / 14))) if then else rate
 
     def left(self, rate: float) -> float:
         """Gains shrink geometrically, so what is left after this step is the series' tail."""
         tail = (8 if self.crude else 3) * rate / (1 - rate)
-        floor = self.gains[-2:][0] / 4 if self.erratic else 0
-        return max(floor, self.gains[-1] * min(max(tail, 1 / 30), 100))
+        floor = self.decreases[-2:][0] / 4 if self.erratic else 0
+        return max(floor, self.decreases[-1] * min(max(tail, 1 / 30), 100))
 
 
 class QuasiNewton(Method):
-    """It climbs a `ladder` of dearer curvatures while progress is too slow to do without.
+    """It climbs a `schedule` of dearer curvatures while progress is too slow to do without.
 
     It waits until it has spent about as much as the next rung costs, so that it never pays much
     more than the best choice in hindsight. The top rung is taken again as often as it helps.
@@ -91,15 +91,19 @@ class QuasiNewton(Method):
 
     max_steps = 2000
 
-    def __init__(self, ladder: Sequence[Rung], after: Result | None = None) -> None:
+    def __init__(self, schedule: Sequence[Preconditioner], after: Result | None = None) -> None:
         """`after` is the result for a similar objective, whose curvature serves again."""
-        self._ladder, self._rung = ladder, 0
-        self.gather, self._last_gain = ladder[0].gather, math.inf
+        self._schedule, self._stage = schedule, 0
+        self.gather, self._last_decrease = schedule[0].gather, math.inf
         if after and after.curvature:
             self.gather, self.curvature, self.rate = None, after.curvature, after.rate
-            self._last_gain = after.gain or math.inf
-            forms = [rung.gather.form for rung in ladder]
-            self._rung = forms.index(type(after.curvature)) if type(after.curvature) in forms else 0
+            self._last_decrease = after.predicted_decrease or math.inf
+            structures = [preconditioner.gather.structure for preconditioner in schedule]
+            self._stage = (
+                structures.index(type(after.curvature))
+                if type(after.curvature) in structures
+                else 0
+            )
         self._memory = _Memory()
         self._spell: _Spell | None = None
 
@@ -107,49 +111,53 @@ class QuasiNewton(Method):
         self._memory.note(here)
         single = bool(self.gather and self.gather.single)
         known, self.curvature, self.gather = self.curvature, None, None
-        if curvature := here.evidence.curvature or known:
+        if curvature := here.expansion.curvature or known:
             if curvature.exact:
                 self._memory.pairs.clear()
-            if isinstance(curvature, Diagonal) and self._ladder[-1].gather.form is LowRank:
+            if isinstance(curvature, Diagonal) and self._schedule[-1].gather.structure is LowRank:
                 curvature = curvature.evened()
             self._spell = None  # it stays so if the curvature is indefinite
-            factor = objective.factor(curvature)
+            covariance = objective.inverse(curvature)
             erratic = isinstance(curvature, Kronecker) and curvature.span is None
             crude, dense = isinstance(curvature, Diagonal), objective.loss.data.profile.dense
-            blurred = single and isinstance(factor, Cholesky) and factor.least_pivot(dense) < 1e-6
-            self._spell = _Spell(factor, here.value, crude, erratic, blurred)
+            blurred = (
+                single and isinstance(covariance, Cholesky) and covariance.least_pivot(dense) < 1e-6
+            )
+            self._spell = _Spell(covariance, here.value, crude, erratic, blurred)
         if self._spell is None:
             return np.full_like(here.point, np.nan)
-        return -self._memory.solve(here.gradient, self._spell.factor)
+        return -self._memory.solve(here.gradient, self._spell.covariance)
 
     def settled(
-        self, objective: Objective, here: Evaluation, gain: float, tolerance: float
+        self, objective: Objective, here: Evaluation, predicted_decrease: float, tolerance: float
     ) -> bool:
         spell, following = self._spell, self._following()
         assert spell
-        spell.gains.append(gain)
+        spell.decreases.append(predicted_decrease)
         # An inherited rate may be too hopeful, which the first gain shows beside the last one.
-        self.rate = spell.rate(min(0.98, max(self.rate, gain / self._last_gain)))
-        self._last_gain = math.inf
+        self.rate = spell.rate(min(0.98, max(self.rate, predicted_decrease / self._last_decrease)))
+        self._last_decrease = math.inf
         if spell.blurred:
-            self._rung = len(self._ladder) - 2
-            self._climb()
+            self._stage = len(self._schedule) - 2
+            self._advance()
             return False
         left = max(spell.left(self.rate), self._hidden(objective, here, spell))
         if left <= tolerance:
             return True
-        exact = following.gather.form.exact
-        wait = max(2, following.cost / 2, 0 if exact else 2 ** (self._rung + 1))
-        pace = spell.pace(self.rate) if 20 <= len(spell.gains) < following.cost else self.rate
-        steps_left = math.log(max(gain, left) / tolerance) / -math.log(max(pace, 1e-9))
+        exact = following.gather.structure.exact
+        wait = max(2, following.cost / 2, 0 if exact else 2 ** (self._stage + 1))
+        pace = spell.pace(self.rate) if 20 <= len(spell.decreases) < following.cost else self.rate
+        steps_left = math.log(max(predicted_decrease, left) / tolerance) / -math.log(
+            max(pace, 1e-9)
+        )
         # Far from the optimum the curvature is still changing, so a cheap one always pays. Where
         # each weight has its own few rows, a small total gain can be a long way.
         far = max(
             here.point.size, 0 if objective.loss.data.profile.sparse else abs(here.value) / 50
         )
-        eager = exact and following.cost < 1.5 and gain > far
-        if eager or (len(spell.gains) >= wait and steps_left > following.cost + 3):
-            self._climb()
+        eager = exact and following.cost < 1.5 and predicted_decrease > far
+        if eager or (len(spell.decreases) >= wait and steps_left > following.cost + 3):
+            self._advance()
         return False
 
     def _hidden(self, objective: Objective, here: Evaluation, spell: _Spell) -> float:
@@ -159,7 +167,7 @@ class QuasiNewton(Method):
         the rule with more columns than rows, and common as classes part and curvature vanishes.
         """
         data, precision = objective.loss.data, objective.penalty.precision[1:]
-        best = self._ladder[-1].gather.form
+        best = self._schedule[-1].gather.structure
         poor = spell.crude or 0 < here.value < spell.value / 2
         parted = 0 < here.value < 0.02 * data.total_weight
         if best.exact and not precision.all():
@@ -169,16 +177,16 @@ class QuasiNewton(Method):
         bound = (here.gradient[:, 1:] ** 2 / np.where(precision > 0, precision, np.inf)).sum() / 2
         return float(bound) / (1 if best is LowRank or parted else 30)
 
-    def _following(self) -> Rung:
-        return self._ladder[min(self._rung + 1, len(self._ladder) - 1)]
+    def _following(self) -> Preconditioner:
+        return self._schedule[min(self._stage + 1, len(self._schedule) - 1)]
 
-    def _climb(self) -> None:
+    def _advance(self) -> None:
         self.gather = self._following().gather
-        self._rung += 1
+        self._stage += 1
 
     def recover(self) -> bool:
-        fresh = not self._memory.pairs and not (self._spell and len(self._spell.gains) > 1)
-        tried_all = fresh and self._rung >= len(self._ladder) - 1
+        fresh = not self._memory.pairs and not (self._spell and len(self._spell.decreases) > 1)
+        tried_all = fresh and self._stage >= len(self._schedule) - 1
         self._memory.pairs.clear()
-        self._climb()
+        self._advance()
         return not tried_all

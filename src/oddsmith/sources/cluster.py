@@ -40,6 +40,10 @@ class Partitions(Source[T]):
     def map(self, function: Callable[[T], U]) -> "Partitions[U]":
         return Partitions(self._parts, self._on_pass, (*self._steps, function))
 
+    def enumerated(self) -> "Partitions[tuple[int, T]]":
+        pair = _delayed(tuple)
+        return Partitions([pair(numbered) for numbered in enumerate(self.parts)], self._on_pass)
+
     def sum(self, function: Callable[[T], Any], then: Callable[[Any], Any] = unchanged) -> Any:
         return self._tree(function, then).compute(optimize_graph=False)
 

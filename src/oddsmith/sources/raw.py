@@ -1,5 +1,7 @@
 """Rows as the user gave them."""
 
+import itertools
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +14,34 @@ from scipy import sparse
 from oddsmith.errors import InputError, listed
 
 Kind = Literal["number", "boolean", "time", "text"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["day-first", "month-first"]
+
+MISSING_TEXT = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>", "\\N"})
+"""What programs write for a missing value. "None" or "-" can be a level, so they are not here."""
+
+PADDING = " \t\r\n\0\x1a\u00a0\u200b\u3000\ufeff"
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize(
+        "NFC", text.strip(PADDING).replace("\r\n", "\n").replace("\r", "\n")
+    )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a column's text means. Training decides it, and new rows are read by it.
+
+    In a factor any word is a level, even among numbers. `levels` are levels as they stand, though
+    they look missing or padded.
+    """
+
+    kind: Kind | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+    is_factor: bool = False
+    levels: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -20,6 +50,22 @@ class Raw:
 
     X: Any
     given: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Rows are paired by position, which pandas' own labels may contradict."""
+        X = self.X.to_native() if isinstance(self.X, nw.DataFrame) else self.X
+        labelled = [
+            (role, values.index)
+            for role, values in {"X": X, **self.given}.items()
+            if hasattr(getattr(values, "index", None), "equals")
+        ]
+        for (one, a), (other, b) in itertools.pairwise(labelled):
+            if len(a) == len(b) and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
+                raise InputError(
+                    f"The indexes of {one} and {other} hold the same labels in another order. To "
+                    f"pair rows by label, pass {other}.loc[{one}.index]. To pair them by "
+                    f"position, pass {other}.to_numpy()."
+                )
 
 
 def frame_of(X: Any) -> nw.DataFrame[Any] | None:

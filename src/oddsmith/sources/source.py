@@ -57,6 +57,10 @@ class Source(ABC, Generic[T]):
     def sum(self, function: Callable[[T], Any], then: Callable[[Any], Any] = unchanged) -> Any:
         """Add `function` over the chunks, and apply `then` before the sum leaves the rows."""
 
+    @abstractmethod
+    def enumerated(self) -> "Source[tuple[int, T]]":
+        """Each chunk with its position, which is the same in every pass."""
+
     def gathered(self, function: Callable[[T], Any], then: Callable[[Any], U]) -> "Source[U]":
         """`sum`, with the result left as the one chunk of a source that is near the rows."""
         return Memory(self.sum(function, then))
@@ -76,6 +80,9 @@ class Memory(Source[T]):
 
     def map(self, function: Callable[[T], U]) -> "Memory[U]":
         return Memory(function(self.chunk))
+
+    def enumerated(self) -> "Memory[tuple[int, T]]":
+        return Memory((0, self.chunk))
 
     def sum(self, function: Callable[[T], Any], then: Callable[[Any], Any] = unchanged) -> Any:
         return then(function(self.chunk))

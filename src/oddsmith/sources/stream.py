@@ -24,6 +24,9 @@ class Stream(Source[T]):
     def map(self, function: Callable[[T], U]) -> "Stream[U]":
         return Stream(lambda: map(function, self._read()), self._on_pass)
 
+    def enumerated(self) -> "Stream[tuple[int, T]]":
+        return Stream(lambda: enumerate(self._read()), self._on_pass)
+
     def sum(self, function: Callable[[T], Any], then: Callable[[Any], Any] = unchanged) -> Any:
         return then(add_all(map(function, self)))
 

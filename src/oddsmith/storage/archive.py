@@ -1,48 +1,76 @@
-"""The model file: an uncompressed ZIP of `model.json` and raw little-endian arrays."""
+"""The model file: an uncompressed ZIP of `model.json` and raw little-endian arrays.
+
+A document is plain JSON data, but for its NumPy arrays and its numbers that are not finite.
+"""
 
 import json
+import math
 import os
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError, ModelFileError
-from oddsmith.storage.records import decode, encode
+from oddsmith.storage import legacy
+from oddsmith.storage.fields import Node, take
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
-ADDED_FIELDS = {2: {"Facts": {"on_edge": False}}}
-"""What each version added to the records, with the value that older files stand for."""
-
+FORMAT_VERSION = 3
 LARGEST_MANIFEST = 2**28
 
 
-def write(path: str | os.PathLike[str], content: Any) -> None:
+def write(path: str | os.PathLike[str], document: Node) -> None:
     arrays: list[NDArray[Any]] = []
-
-    def store(array: NDArray[Any]) -> str:
-        arrays.append(array)
-        return f"arrays/{len(arrays) - 1}"
-
-    manifest = {"format": "oddsmith", "version": FORMAT_VERSION, "content": encode(content, store)}
+    manifest = {"format": "oddsmith", "version": FORMAT_VERSION, **_as_json(document, arrays)}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(manifest, allow_nan=False))
         for number, array in enumerate(arrays):
             archive.writestr(zipfile.ZipInfo(f"arrays/{number}"), array.tobytes())
 
 
-def read(path: str | os.PathLike[str], build: Callable[[Any], T]) -> T:
-    """`build` makes the result from the content. Whatever it raises means a damaged file."""
-    name = os.fspath(path)
+def _as_json(value: Any, arrays: list[NDArray[Any]]) -> Any:
+    """Arrays are appended to `arrays`, and leave a reference behind."""
+    match value.item() if isinstance(value, np.generic) else value:
+        case dict():
+            return {key: _as_json(item, arrays) for key, item in value.items()}
+        case list() | tuple():
+            return [_as_json(item, arrays) for item in value]
+        case np.ndarray():
+            arrays.append(array := value.astype(value.dtype.newbyteorder("<"), copy=False))
+            member = f"arrays/{len(arrays) - 1}"
+            return {"member": member, "dtype": array.dtype.str, "shape": array.shape}
+        case float(number) if not math.isfinite(number):
+            return {"not_finite": repr(number)}
+        case scalar:
+            return scalar
+
+
+def _from_json(fetch: Callable[[str], bytes], node: Node) -> Any:
+    if "not_finite" in node:
+        return float(node["not_finite"])
+    if "member" not in node:
+        return node
+    if (dtype := np.dtype(node["dtype"])).kind not in "fiub":
+        raise InputError("an array holds no numbers")
+    array = np.frombuffer(fetch(node["member"]), dtype).reshape(node["shape"])
+    if np.isnan(array).any():
+        raise InputError("an array holds NaN")
+    return array.copy()
+
+
+def read(path: str | os.PathLike[str], build: Callable[[Node], T]) -> T:
+    """`build` makes the result from the document. Whatever it raises means a damaged file."""
+    name = os.path.expanduser(path)
     with open(name, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return build(_content(archive, os.fstat(file.fileno()).st_size, name))
+                return build(_document(archive, os.fstat(file.fileno()).st_size, name))
         except ModelFileError:
             raise
         except zipfile.BadZipFile as error:
@@ -56,7 +84,7 @@ def read(path: str | os.PathLike[str], build: Callable[[Any], T]) -> T:
             ) from error
 
 
-def _content(archive: zipfile.ZipFile, budget: int, name: str) -> Any:
+def _document(archive: zipfile.ZipFile, budget: int, name: str) -> Node:
     def fetch(member: str) -> bytes:
         """Nothing is compressed, and no more is read in all than the file holds."""
         nonlocal budget
@@ -70,21 +98,14 @@ def _content(archive: zipfile.ZipFile, budget: int, name: str) -> Any:
             )
         return archive.read(entry)
 
-    manifest = json.loads(fetch("model.json"))
-    if manifest["format"] != "oddsmith" or manifest["version"] < 1:
+    text = fetch("model.json")
+    heading = json.loads(text)
+    if heading["format"] != "oddsmith" or (version := take(heading, "version", int)) < 1:
         raise InputError("its format is unknown")
-    if manifest["version"] > FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise ModelFileError(
-            f"{name} has format version {manifest['version']}, from a newer oddsmith. This one "
+            f"{name} has format version {version}, from a newer oddsmith. This one "
             f"reads up to version {FORMAT_VERSION}, so upgrade it."
         )
-    for version in range(manifest["version"] + 1, FORMAT_VERSION + 1):
-        text = json.dumps(manifest)
-        manifest = json.loads(text, object_hook=partial(_with_fields, ADDED_FIELDS[version]))
-    return decode(manifest["content"], fetch)
-
-
-def _with_fields(added: Mapping[str, Any], node: dict[str, Any]) -> dict[str, Any]:
-    if node.get("is") in added:
-        node["fields"] |= added[node["is"]]
-    return node
+    document: Node = json.loads(text, object_hook=partial(_from_json, fetch))
+    return document if version == FORMAT_VERSION else legacy.migrate(document["content"])

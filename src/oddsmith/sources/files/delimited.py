@@ -2,22 +2,23 @@
 
 import codecs
 import csv
-import unicodedata
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+import io
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
-import chardet
-import duckdb
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from oddsmith.errors import InputError, TooLargeError, notify
-from oddsmith.sources.files import layout
+from oddsmith.sources.files import formats
+from oddsmith.sources.files.layout import HEAD_ROWS, Options, Sheet
 from oddsmith.sources.files.table import check_width
-from oddsmith.sources.stream import read_ahead
+from oddsmith.sources.raw import MISSING_TEXT, tidy
+from oddsmith.sources.threads import claim_threads
 
 LONGEST_LINE = 2**23
 ENCODING_SAMPLE_BYTES = 2**24
@@ -25,134 +26,144 @@ ENCODINGS = (  # Unicode, and the code pages in which Excel saves CSV
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp874", "cp932", "gb18030", "cp949", "big5", *(f"cp{page}" for page in range(1250, 1258))),
 )
+BLOCK_BYTES = 2**24
 CELLS_PER_BATCH = 2**21
 DELIMITERS = "\t;|,"  # a tie goes to the first: commas also turn up inside cells
-END = "\0"  # a last row of ours, which goes missing if an open quote swallows the rest
 
 
-class DelimitedSheet:
-    """DuckDB splits the cells, in a UTF-8 copy of the rows that has one kind of line end.
+class DelimitedSheet(Sheet):
+    """Arrow splits the lines for as long as each is one regular row. The standard library splits
+    the first few, to find the dialect and the header, and all after any line that is not."""
 
-    It is told the dialect, since its own sniffer takes titles for headers. The standard library
-    splits the first lines to find both, and goes through the rest only to place a mistake.
-    """
-
-    def __init__(self, path: Path, scratch: Path) -> None:
-        self.path, self._copy = path, scratch / "rows.csv"
-        self._encoding = _encoding(path)
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self._encoding = path, options.encoding or _encoding(path)
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-
-        head = list(self._head())
-        self._delimiter = max(DELIMITERS, key=lambda delimiter: _regularity(head, delimiter))
+        head, size = list[str](), 0
+        for line in islice(self._lines(), HEAD_ROWS):
+            head.append(line)
+            if (size := size + len(line)) > 2**20 and len(head) > 10:
+                break
+        self._delimiter = options.separator or max(DELIMITERS, key=lambda d: _regularity(head, d))
         self.comma_separated = self._delimiter == ","
         records = list(self._records(head))
-        check_width(path, max((len(cells) for _, _, cells in records), default=0))
-        at = layout.find_header([cells for _, _, cells in records], path)
-        _, self._lines_above, header = records[at]
-        self.header = [unicodedata.normalize("NFC", name) for name in header]
-        self.filled = {i for _, _, cells in records[at:] for i, cell in enumerate(cells) if cell}
+        rows = [list(map(tidy, cells)) for _, _, cells in records]
+        check_width(path, width := max(map(len, rows), default=0))
+        formats.refuse_other_text(path, rows, aligned=width == 1 and not options.separator)
+        above = self.lay_out(rows, options.header)
+        self._lines_above = records[above - 1][1] if above else 0
 
-        # A row may lack the header's empty last cells, or end in separators as most rows do.
-        self._fewest = max(index for index, name in enumerate(header, 1) if name)
-        widths = Counter(len(cells) for _, _, cells in records[at:][::-1] if any(cells))
-        self._most = max(len(header), widths.most_common(1)[0][0])
+        # A row may lack the last cells if they are no column, or end in separators as most rows do.
+        self._fewest = max(i for _, i in self.columns if self.header[i] or not above) + 1
+        widths = Counter(len(cells) for cells in rows[max(above - 1, 0) :][::-1] if any(cells))
+        self._usual = widths.most_common(1)[0][0]
 
-    def batches(self) -> Generator[list[pa.Array]]:
-        self._write_copy()
-        last_cell = None
-        with closing(read_ahead(self._split())) as batches:
-            for batch in batches:
-                last_cell = batch[0][-1].as_py()
-                cells = layout.strip(batch.columns)
-                filled = layout.filled_rows(cells)
-                if filled.false_count:
-                    cells = [column.filter(filled) for column in cells]
-                named, beyond = cells[: len(self.header)], cells[len(self.header) :]
-                if cells[self._fewest - 1].null_count or (
-                    beyond and layout.filled_rows(beyond).true_count
-                ):
-                    raise self._malformed()
-                yield named
-        self._copy.unlink()
-        if last_cell != END:
-            raise self._malformed()
+    def batches(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pa.Table]:
+        done, skip, end = 0, self._lines_above, b""
+        for block in self._blocks():
+            table = self._split(block, skip, wanted, numeric)
+            if table is None and numeric:
+                table = self._split(block, skip, wanted, ())
+            if table is None:
+                yield from self._split_slowly(done, wanted)
+                return
+            yield table
+            done, skip, end = done + len(table), 0, (end + block[-(2**16) :])[-(2**16) :]
+        last = self._records(end.decode(errors="replace").splitlines()[1:])
+        self.refuse_totals([list(map(tidy, cells)) for _, _, cells in last])
 
-    def locate(self, row: int) -> str:
+    def _blocks(self) -> Iterator[bytes]:
+        """Whole lines, in UTF-8."""
         with self._open() as stream:
-            line, _ = next(islice(self._rows(stream), row, None), (0, None))
-        return f"line {line}" if line else f"row {row + 1} below the header"
+            size = BLOCK_BYTES
+            if codecs.lookup(self._encoding).name.startswith("utf-8"):
+                while block := stream.buffer.read(size) + stream.buffer.readline(LONGEST_LINE):
+                    yield block
+            else:
+                while text := stream.read(size) + stream.readline(LONGEST_LINE):
+                    yield text.encode()
 
-    def _split(self) -> Generator[pa.RecordBatch]:
-        settings: dict[str, str | bool | int | float | list[str]] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "threads": 1,
-            "temp_directory": str(self._copy.parent),
-        }
+    def _split(
+        self, block: bytes, skip: int, wanted: Sequence[int], numeric: Collection[int]
+    ) -> pa.Table | None:
+        """`None` if Arrow refuses these lines, or might take them wrongly."""
+        quoted, beyond = b'"' in block, list(map(str, range(len(self.header), self._usual)))
+        if self._usual < max(2, len(self.header)) or self._delimiter == " ":
+            return None
+        if len(block) >= BLOCK_BYTES + LONGEST_LINE or (quoted and b' "' in block):
+            return None
+        types = {str(i): pa.float64() if i in numeric else pa.string() for i in wanted or [0]}
+        types |= dict.fromkeys(beyond, pa.null())
         try:
-            with duckdb.connect(config=settings) as connection:
-                connection.execute("SET enable_progress_bar = false")  # it goes to standard output
-                yield from connection.read_csv(
-                    str(self._copy),
-                    auto_detect=False,
-                    header=False,
-                    columns={f"c{index}": "VARCHAR" for index in range(self._most)},
-                    sep=self._delimiter,
-                    quotechar='"',
-                    escapechar='"',
-                    max_line_size=LONGEST_LINE,
-                    # So that a cell which is absent is null, and one which is empty is not.
-                    null_padding=True,
-                    na_values="\n",
-                    allow_quoted_nulls=False,
-                    parallel=False,
-                ).to_arrow_reader(max(CELLS_PER_BATCH // self._most, 2048))
-        except (duckdb.InvalidInputException, OSError) as error:
-            raise self._malformed(str(error).partition("\n")[0]) from None
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
-                raise KeyboardInterrupt from None
-            raise
+            table = arrow_csv.read_csv(
+                pa.BufferReader(block),
+                arrow_csv.ReadOptions(
+                    column_names=list(map(str, range(self._usual))),
+                    skip_rows=skip,
+                    block_size=2**20,
+                    use_threads=claim_threads() > 1,
+                ),
+                arrow_csv.ParseOptions(delimiter=self._delimiter),
+                arrow_csv.ConvertOptions(
+                    column_types=types, include_columns=list(types), null_values=MISSING_TEXT
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if quoted:  # an open quote would have swallowed lines, or the end of the last
+            lines = block.rstrip()
+            if lines.count(b"\n") + 1 - skip != len(table) or lines.count(b'"') % 2:
+                return None
+        return table.drop_columns(beyond)
 
-    def _write_copy(self) -> None:
-        with self._open() as source, self._copy.open("w", encoding="utf-8", newline="") as copy:
-            for _ in range(self._lines_above):
-                source.readline()
-            while text := source.read(2**20):
-                copy.write(unicodedata.normalize("NFC", text + self._next_line(source)))
-            copy.write(f"\n{END}\n")
+    def _split_slowly(self, done: int, wanted: Sequence[int]) -> Iterator[pa.Table]:
+        rows, last = islice(self._rows(), done, None), deque[list[str]](maxlen=HEAD_ROWS)
+        while some := [
+            cells for _, cells in islice(rows, max(CELLS_PER_BATCH // self._usual, 2048))
+        ]:
+            last.extend(some)
+            yield pa.table({str(i): [cells[i] for cells in some] for i in wanted or [0]})
+        self.refuse_totals([list(map(tidy, cells)) for cells in last])
 
-    def _malformed(self, otherwise: str = "its quotes do not pair up") -> InputError:
-        with self._open() as stream:
-            for line, cells in self._rows(stream, strict=True):
-                if self._fewest <= len(cells) <= self._most and not any(cells[len(self.header) :]):
-                    continue
-                advice = (
-                    "Is the file cut short, or is that line a note?"
-                    if len(cells) < self._fewest
-                    else f"A cell that holds {self._delimiter!r} needs quotes around it."
-                )
-                count = "1 cell" if len(cells) == 1 else f"{len(cells):,} cells"
-                return InputError(
-                    f"{self.path}, line {line} has {count}, but the header on line "
-                    f"{self._lines_above} has {len(self.header):,}. {advice}"
-                )
-        return InputError(f"{self.path} cannot be split into cells: {otherwise}.")
+    def rows(self) -> Iterator[tuple[str, list[str]]]:
+        return ((f"line {line}", list(map(tidy, cells))) for line, cells in self._rows())
 
-    def _rows(self, stream: TextIO, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        for first, _, cells in self._records(stream, strict):
-            if first > self._lines_above and any(cells):
-                yield first, cells
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """A blank line is a row only where one empty cell makes a row."""
+        width = len(self.header)
+        for line, _, cells in self._records(self._lines(), strict=True):
+            if line <= self._lines_above:
+                continue
+            if not self._fewest <= len(cells) <= width:
+                if not any(map(tidy, cells)):
+                    if len(cells) < min(2, width) and width > 1:
+                        continue
+                elif len(cells) < width or any(map(tidy, cells[width:])):
+                    raise self._ragged(line, len(cells))
+            yield line, cells + [""] * (width - len(cells))
+
+    def _ragged(self, line: int, count: int) -> InputError:
+        advice = (
+            "Is the file cut short, or is that line a note?"
+            if count < self._fewest
+            else f"A cell that holds {self._delimiter!r} needs quotes around it."
+        )
+        other = f"the header on line {self._lines_above}" if self._lines_above else "the table"
+        return InputError(
+            f"{self.path}, line {line} has {count:,} cell{'s' * (count != 1)}, but {other} has "
+            f"{len(self.header):,}. {advice}"
+        )
 
     def _records(
         self, lines: Iterable[str], strict: bool = False
     ) -> Iterator[tuple[int, int, list[str]]]:
         """Each row's first line, last line and cells."""
+        if self._delimiter == " ":
+            lines = (line.replace("\t", " ").strip() for line in lines)
         reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=strict)
         first = 1
         try:
             for cells in reader:
-                yield first, reader.line_num, [cell.strip(layout.PADDING) for cell in cells]
+                yield first, reader.line_num, cells
                 first = reader.line_num + 1
         except csv.Error:
             raise InputError(
@@ -160,50 +171,40 @@ class DelimitedSheet:
                 'Is the file cut short? A quote inside quotes is written twice: "a ""b"" c".'
             ) from None
 
-    def _head(self) -> Iterator[str]:
-        characters = 0
+    def _lines(self) -> Iterator[str]:
         with self._open() as stream:
-            for count in range(layout.HEAD_ROWS):
-                line = self._next_line(stream)
-                if not line or (characters > 2**20 and count > 10):
-                    return
-                characters += len(line)
+            while line := stream.readline(LONGEST_LINE):
+                if len(line) == LONGEST_LINE:
+                    limit = LONGEST_LINE >> 20
+                    raise TooLargeError(f"{self.path} has a line past the limit of {limit} MB.")
                 yield line
 
-    def _next_line(self, stream: TextIO) -> str:
-        line = stream.readline(LONGEST_LINE)
-        if len(line) == LONGEST_LINE:
-            raise TooLargeError(
-                f"{self.path} has a line past the limit of {LONGEST_LINE >> 20} MB."
-            )
-        return line
-
     @contextmanager
-    def _open(self) -> Iterator[TextIO]:
+    def _open(self) -> Iterator[Any]:
         try:
-            with self.path.open(encoding=self._encoding) as stream:
-                yield stream
+            with formats.unpacked(self.path) as stream:
+                yield io.TextIOWrapper(stream, self._encoding)
         except UnicodeError:
             raise InputError(
-                f"{self.path} is cut short, or not all in the encoding of its start. "
-                "Save it as UTF-8."
+                f"{self.path} is cut short, or not all in {self._encoding.removesuffix('-sig')}. "
+                "Save it as UTF-8, or name its encoding with --encoding."
             ) from None
 
 
 def _encoding(path: Path) -> str:
-    with path.open("rb") as stream:
+    import chardet
+
+    with formats.unpacked(path) as stream:
         sample = stream.read(ENCODING_SAMPLE_BYTES)
+    formats.refuse_other_formats(path, sample)
     found = chardet.detect(sample, max_bytes=ENCODING_SAMPLE_BYTES, include_encodings=ENCODINGS)
-    if found["encoding"] is None:
-        raise InputError(f"{path} is not text. The formats are CSV, TSV, .parquet and .xlsx.")
-    encoding = codecs.lookup(found["encoding"]).name
+    if found["encoding"] is None and b"\0" in sample:
+        raise InputError(f"{path} is not text. {formats.KNOWN}")
+    encoding = codecs.lookup(found["encoding"] or "utf-8").name
     if encoding in ("ascii", "utf-8"):
         return "utf-8-sig"
     if not encoding.startswith("utf"):
-        notify(
-            f"{path} is read as {encoding}. If its letters look wrong, save it as UTF-8 "
-            'with a byte-order mark (in Excel, "CSV UTF-8").'
-        )
+        notify(f"{path} is read as {encoding}. If its letters look wrong, give --encoding.")
     return encoding
 
 

@@ -1,160 +1,141 @@
 """From sheets of text cells to typed columns: survey every cell, decide, then convert."""
 
 import re
-from collections.abc import Mapping
-from contextlib import closing
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from oddsmith.errors import InputError
-from oddsmith.sources.files.columns import DATES, DECIMAL, Column, Context
-from oddsmith.sources.files.layout import Place, Sheet, has_text
-from oddsmith.sources.files.literals import string
-from oddsmith.sources.files.spellings import DateOrder, DecimalMark, Form
+from oddsmith.sources.cells import Context, Form, Survey, tidied
+from oddsmith.sources.files.delimited import DelimitedSheet
+from oddsmith.sources.files.formats import is_workbook
+from oddsmith.sources.files.layout import Options, Sheet
 from oddsmith.sources.files.spool import Spool
-from oddsmith.sources.files.table import Scan, check_same_columns, unrepeated
-from oddsmith.sources.raw import Kind
+from oddsmith.sources.files.table import Contents, check_same_columns, unrepeated
+from oddsmith.sources.raw import MISSING_TEXT, Reading
+from oddsmith.sources.source import add
 from oddsmith.sources.threads import each
 
-SAMPLE_ROWS = 2048
+_PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_UNCLEAR = re.compile(Form.POINT_OR_THOUSANDS.value)
 
-_TOTAL = re.compile(
-    r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|totaal|totale|итого|合计|合計", re.I
-)
+
+def open_sheet(path: Path, options: Options) -> Sheet:
+    if is_workbook(path):
+        from oddsmith.sources.files.workbook import WorkbookSheet
+
+        return WorkbookSheet(path, options)
+    return DelimitedSheet(path, options)
 
 
 def load_sheets(
     paths: list[Path],
-    wanted: set[str] | None,
-    kinds: Mapping[str, Kind],
-    decimal: DecimalMark | None,
-    dates: DateOrder | None,
+    columns: Collection[str] | None,
+    wanted: Mapping[str, Reading],
+    options: Options,
     scratch: Path,
-) -> tuple[list[str], int, Scan]:
-    """Parse the files once, for their column names, their length and a way to scan them."""
-    survey = _Survey(wanted, Spool(scratch / "text", compression="lz4"))
+) -> Contents:
+    """Parse the files once, and set their rows aside."""
+    sheets, surveys, n_rows = list[Sheet](), dict[str, Survey](), 0
+    text, typed = Spool(scratch / "text", compression="lz4"), Spool(scratch / "typed")
     for path in paths:
-        survey.add(_open_sheet(path, scratch))
+        sheets.append(sheet := open_sheet(path, options))
+        names = [name for name, _ in sheets[0].columns]
+        check_same_columns(path, [name for name, _ in sheet.columns], paths[0], names)
+        used = unrepeated(names, columns)
+        wanted = {name: wanted.get(name, Reading()) for name in used}
+        n_rows += _survey(sheet, wanted, options, surveys, text)
 
-    columns = {name: survey.columns[name] for name in survey.names if name in survey.columns}
-    neighbours, from_workbooks = cache(survey.sampled_forms), all(map(_is_workbook, paths))
-    readers = {}
-    for name, column in columns.items():
+    def locate(name: str, cell: str) -> str:
+        for sheet in sheets:
+            i = dict(sheet.columns)[name]
+            if place := next((place for place, cells in sheet.rows() if cells[i] == cell), None):
+                return f"{sheet.path}, {place}"
+        return str(paths[0])
+
+    @cache
+    def neighbours() -> set[Form]:
+        everyone = [*surveys.values(), *map(_glance, sheets[0].top)]
+        return {form for survey in everyone for form in survey.evidence}
+
+    commas = [Form.POINT_OR_THOUSANDS] * all(sheet.comma_separated for sheet in sheets)
+    changed = {form for name, survey in surveys.items() for form in survey.against(wanted[name])}
+    chosen = Reading(None, options.decimal, options.dates)
+    context = Context(chosen, neighbours, changed, commas, locate)
+    readings = {}
+    for name, survey in surveys.items():
         # A workbook's own numbers reach us with points, whatever its owner sees.
-        has_points = column.counts.keys() & {Form.DECIMAL_POINT, Form.POINT_OR_THOUSANDS}
-        mark = "." if from_workbooks and has_points else decimal
-        context = Context({DECIMAL.option: mark, DATES.option: dates}, neighbours, survey.commas)
-        readers[name] = column.reader(kinds.get(name), context)
+        pointed = survey.forms & {Form.DECIMAL_POINT, Form.POINT_OR_THOUSANDS}
+        is_native = pointed and all(map(is_workbook, paths))
+        known = replace(context.options, decimal=".") if is_native else context.options
+        readings[name] = survey.decide(wanted[name], replace(context, options=known))
 
-    def convert(text: pa.Table, start: Place) -> pa.Table:
-        def read(name: str) -> pa.Array:
-            return columns[name].read(readers[name], text[name].chunk(0), start)
+    def read(column: tuple[str, pa.ChunkedArray]) -> pa.ChunkedArray:
+        name, cells = column
+        if not pa.types.is_dictionary(cells.type):  # floats, in a column that may prove to be text
+            return cells.cast(pa.string()) if readings[name].kind == "text" else cells
+        (coded,) = cells.chunks
+        return surveys[name].convert(coded.dictionary, readings[name], context).take(coded.indices)
 
-        return pa.table(each(read, list(columns), len(text)), names=list(columns))
-
-    typed = Spool(scratch / "typed")
-    for start, text in zip(survey.starts, survey.text.drain(list(columns)), strict=True):
-        typed.append(convert(text, start))
-    return survey.names, survey.n_rows, lambda names, _: typed.scan(names)
-
-
-class _Survey:
-    """The first pass: it tallies the wanted cells of each sheet, and sets them aside."""
-
-    def __init__(self, wanted: set[str] | None, text: Spool) -> None:
-        self.wanted, self.text = wanted, text
-        self.names: list[str] = []
-        self.columns: dict[str, Column] = {}
-        self.starts: list[Place] = []
-        self.n_rows = 0
-        self.commas = True
-        self._sample: list[pa.Array] = []
-        self._first: Path | None = None
-
-    def add(self, sheet: Sheet) -> None:
-        header = _named(sheet.header)
-        needed = unrepeated(header) if self.wanted is None else unrepeated(header) & self.wanted
-        positions = {name: index for index, name in enumerate(header) if name in needed}
-        blank = {index for index, name in enumerate(sheet.header) if not name}
-        for name in positions:
-            self.columns.setdefault(name, Column(name))
-
-        start, last = Place(sheet, 0), None
-        with closing(sheet.batches()) as batches:
-            for cells in batches:
-                if not len(cells[0]):
-                    continue
-                cells = [
-                    pc.coalesce(part, string("")) if part.null_count else part for part in cells
-                ]
-                blank = {index for index in blank if not has_text(cells[index]).true_count}
-                self._sample = self._sample or [part[:SAMPLE_ROWS] for part in cells]
-                if positions:
-                    self._take({name: cells[index] for name, index in positions.items()}, start)
-                start, last = start.down(len(cells[0])), cells
-        if last and start.row > 2:
-            _refuse_totals(last, start.down(-1))
-
-        names = [name for index, name in enumerate(header) if index not in blank]
-        self.names, self._first = self.names or names, self._first or sheet.path
-        check_same_columns(sheet.path, names, self._first, self.names)
-        self.n_rows += start.row
-        self.commas &= sheet.comma_separated
-
-    def _take(self, cells: dict[str, pa.Array], start: Place) -> None:
-        table = pa.table(cells)
-        each(lambda name: self.columns[name].survey(cells[name], start), list(cells), len(table))
-        self.text.append(table)
-        self.starts.append(start)
-
-    def sampled_forms(self) -> set[Form]:
-        """The forms at the top of every column, wanted or not, that is all numbers or dates."""
-        forms: set[Form] = set()
-        for cells in self._sample:
-            column = Column("")
-            column.survey(cells, self.starts[0])
-            if not column.words:
-                forms.update(column.counts)
-        return forms
+    for table in text.drain():
+        values = each(read, list(zip(table.column_names, table.columns, strict=True)), len(table))
+        typed.append(pa.table(values, names=table.column_names))
+    return Contents(names, n_rows, lambda some, _: typed.scan(some), readings)
 
 
-def delimited_names(path: Path) -> list[str] | None:
-    """From the first lines alone, where a column with neither a name nor a value is no column."""
-    if _is_workbook(path):
+def _survey(
+    sheet: Sheet,
+    wanted: Mapping[str, Reading],
+    options: Options,
+    surveys: dict[str, Survey],
+    text: Spool,
+) -> int:
+    """Add a sheet's wanted cells to `surveys` and `text`, and count its rows."""
+    positions, names, n_rows = dict(sheet.columns), list(wanted), 0
+    # Most cells of a large file are plain decimals, which need never be held as text.
+    plain = {
+        name: witness
+        for name, reading in wanted.items()
+        if reading.kind in (None, "number") and not reading.is_factor
+        if "," not in (reading.decimal, options.decimal)
+        if (witness := _plain_decimal(sheet.top[positions[name]]))
+    }
+
+    def take(column: tuple[str, pa.ChunkedArray]) -> pa.Array:
+        name, cells = column
+        if cells.type == pa.float64():
+            counts = Counter({Form.DECIMAL_POINT: len(cells) - cells.null_count})
+            survey = Survey(name, counts, {Form.DECIMAL_POINT: plain[name]}, {"": plain[name]})
+        else:
+            cells = _coded(cells.combine_chunks())
+            repeats = np.bincount(cells.indices.to_numpy())
+            survey = Survey.of(name, cells.dictionary, repeats, wanted[name].is_factor)
+        surveys[name] = add(surveys.get(name), survey)
+        return cells
+
+    for table in sheet.batches([positions[n] for n in names], {positions[n] for n in plain}):
+        n_rows += len(table)
+        if names and len(table):
+            taken = each(take, list(zip(names, table.columns, strict=True)), len(table))
+            text.append(pa.table(taken, names=names))
+    return n_rows
+
+
+def _plain_decimal(cells: list[str]) -> str | None:
+    """One whose point must be a decimal mark, if all are plain numbers or missing."""
+    if not all(cell in MISSING_TEXT or _PLAIN.fullmatch(cell) for cell in cells):
         return None
-    from oddsmith.sources.files.delimited import DelimitedSheet
-
-    sheet = DelimitedSheet(path, path.parent)
-    return [name for index, name in enumerate(_named(sheet.header)) if index in sheet.filled]
+    return next((cell for cell in cells if "." in cell and not _UNCLEAR.fullmatch(cell)), None)
 
 
-def _is_workbook(path: Path) -> bool:
-    return path.suffix.lower() in (".xlsx", ".xlsm")
+def _coded(cells: pa.Array) -> pa.DictionaryArray:
+    coded = cells.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(coded.indices, tidied(coded.dictionary), safe=False)
 
 
-def _open_sheet(path: Path, scratch: Path) -> Sheet:
-    if _is_workbook(path):
-        from oddsmith.sources.files.workbook import WorkbookSheet
-
-        return WorkbookSheet(path)
-    from oddsmith.sources.files.delimited import DelimitedSheet
-
-    return DelimitedSheet(path, scratch)
-
-
-def _named(header: list[str]) -> list[str]:
-    first = header[0] or ("column 1" if "row" in header else "row")
-    return [first, *(name or f"column {number}" for number, name in enumerate(header[1:], 2))]
-
-
-def _refuse_totals(cells: list[pa.Array], last_row: Place) -> None:
-    labels = next(column for column in cells if column[-1].as_py())
-    label = labels[-1]
-    if _TOTAL.fullmatch(label.as_py()) and pc.equal(labels, label).true_count == 1:
-        raise InputError(
-            f"{last_row}: the last row starts with {label.as_py()!r}, like a row of totals. "
-            "Delete it or, if it is data, move it up."
-        )
+def _glance(cells: list[str]) -> Survey:
+    return Survey.of("", pa.array(cells, pa.string()), np.ones(len(cells), int))

@@ -1,15 +1,15 @@
 """An open table, whatever its format."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from oddsmith.errors import InputError, TooLargeError, listed, suggestion
+from oddsmith.sources.raw import Reading
 
 Scan = Callable[[list[str], int], Iterable[pa.Table]]
 """From column names and a hint of how many rows are wanted at once, to the rows in order."""
@@ -17,16 +17,35 @@ Scan = Callable[[list[str], int], Iterable[pa.Table]]
 MOST_COLUMNS = 100_000
 
 
-@dataclass(eq=False)
-class FileTable:
-    """The typed rows of one or more files, to be read any number of times. See `open_table`."""
+class Contents(NamedTuple):
+    """`readings` has the columns whose text is decided on. `undecided` still hold text."""
 
-    path: str
     names: list[str]
     n_rows: int
-    _wanted: list[str]
-    _scan: Scan | None
-    _cleanup: ExitStack
+    scan: Scan
+    readings: dict[str, Reading]
+    undecided: Collection[str] = ()
+
+
+class FileTable:
+    """The typed rows of one or more files, to be read any number of times. See `open_table`.
+
+    `reopen` reads the same files again, for other columns and readings.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        contents: Contents,
+        columns: Collection[str] | None,
+        reopen: Callable[[Collection[str], Mapping[str, Reading]], "FileTable"],
+        cleanup: ExitStack,
+    ) -> None:
+        self.path, self.reopen, self.cleanup = path, reopen, cleanup
+        self.names, self.n_rows, scan, self.readings, self.undecided = contents
+        self._scan: Scan | None = scan
+        wanted = set(self.names if columns is None else columns)
+        self._wanted = [name for name in dict.fromkeys(self.names) if name in wanted]
 
     def batches(
         self, columns: Sequence[str] | None = None, rows: int = 262_144
@@ -52,7 +71,7 @@ class FileTable:
     def close(self) -> None:
         """Let go of the rows, and remove any temporary files."""
         self._scan = None
-        self._cleanup.close()
+        self.cleanup.close()
 
     def __enter__(self) -> Self:
         return self
@@ -101,5 +120,6 @@ def check_same_columns(path: Path, names: list[str], first: Path, expected: list
         raise InputError(f"{path} does not have the columns of {first}: it {' and '.join(how)}.")
 
 
-def unrepeated(names: list[str]) -> set[str]:
-    return {name for name, count in Counter(names).items() if count == 1}
+def unrepeated(names: list[str], among: Collection[str] | None) -> list[str]:
+    wanted = set(names if among is None else among)
+    return [name for name, count in Counter(names).items() if count == 1 and name in wanted]

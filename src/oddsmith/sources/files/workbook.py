@@ -1,9 +1,9 @@
-"""An xlsx workbook's first worksheet, as a sheet of text cells."""
+"""A worksheet of an xlsx workbook, as a sheet of text cells."""
 
 import re
 import zipfile
 import zlib
-from collections.abc import Generator
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -11,9 +11,9 @@ import fastexcel
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.errors import InputError, TooLargeError, listed, notify
-from oddsmith.sources.files import layout
-from oddsmith.sources.files.literals import integers, null_where, string
+from oddsmith.errors import InputError, TooLargeError, listed, notify, suggestion
+from oddsmith.sources.files.layout import HEAD_ROWS, Options, Sheet
+from oddsmith.sources.raw import tidy
 
 MOST_UNPACKED_BYTES = 2 * 2**30
 MOST_CELLS = 100_000_000
@@ -21,35 +21,32 @@ MOST_CELLS = 100_000_000
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 
 
-class WorkbookSheet:
+class WorkbookSheet(Sheet):
     """Cells go through text, so that a worksheet means what it would mean saved as CSV."""
 
-    comma_separated = False
-
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, options: Options) -> None:
         self.path = path
         try:
             _check_size(path)
-            cells = _first_worksheet(path)
+            cells = _worksheet(path, options.sheet)
         except (zipfile.BadZipFile, zlib.error, RuntimeError, fastexcel.FastExcelError) as error:
             reason = str(error).partition("\n")[0]
             raise InputError(
                 f"{path} is cut short, locked with a password or not xlsx. ({reason})"
             ) from None
-        head = zip(*(column[: layout.HEAD_ROWS].to_pylist() for column in cells), strict=True)
-        rows = list(map(list, head))
-        at = layout.find_header(rows, path)
-        self.header = rows[at]
-        self._first_row = at + 2
-        self._cells = [column[at + 1 :] for column in cells]
-        self._filled = layout.filled_rows(self._cells)
+        self._above = self.lay_out(_rows(cells[:HEAD_ROWS]), options.header)
+        self._cells = cells[self._above :]
 
-    def batches(self) -> Generator[list[pa.Array]]:
-        cells, self._cells = self._cells, []
-        yield [column.filter(self._filled) for column in cells]
+    def batches(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pa.Table]:
+        self.refuse_totals(_rows(self._cells[-HEAD_ROWS:]))
+        yield self._cells.select(wanted or [0])
 
-    def locate(self, row: int) -> str:
-        return f"row {self._first_row + pc.indices_nonzero(self._filled)[row].as_py()}"
+    def rows(self) -> Iterator[tuple[str, list[str]]]:
+        return ((f"row {n}", row) for n, row in enumerate(_rows(self._cells), self._above + 1))
+
+
+def _rows(cells: pa.Table) -> list[list[str]]:
+    return [list(map(tidy, row)) for row in zip(*cells.to_pydict().values(), strict=True)]
 
 
 def _check_size(path: Path) -> None:
@@ -71,28 +68,36 @@ def _check_size(path: Path) -> None:
                     )
 
 
-def _first_worksheet(path: Path) -> list[pa.Array]:
+def _worksheet(path: Path, chosen: str | int | None) -> pa.Table:
+    """By default, the first that is visible and has cells."""
     book = fastexcel.read_excel(path)
-    for name in book.sheet_names:
+    known = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
+    known |= {name: name for name in book.sheet_names}
+    if chosen is not None and str(chosen) not in known:
+        hint = suggestion(chosen, book.sheet_names)
+        raise InputError(f"{path} has no worksheet {chosen!r}. {hint}")
+    for name in book.sheet_names if chosen is None else [known[str(chosen)]]:
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        if sheet.visible != "visible" or not sheet.height:
+        if not sheet.height or (chosen is None and sheet.visible != "visible"):
             continue
-        if others := [other for other in book.sheet_names if other != name]:
-            notify(f"Only the worksheet {name!r} of {path} is read, and not {listed(others)}.")
+        if chosen is None and (others := [other for other in book.sheet_names if other != name]):
+            notify(
+                f"Of {path}, the worksheet {name!r} is read. For {listed(others)}, give --sheet."
+            )
         texts, errors = sheet.to_arrow_with_errors()
         numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_arrow()
         cells = [
-            pc.coalesce(_in_full(text, number), string(""))
+            pc.coalesce(_in_full(text, number), "")
             for text, number in zip(texts.columns, numbers.columns, strict=True)
         ]
-        return layout.strip(_with_errors(cells, errors))
+        return pa.table(_with_errors(cells, errors), names=texts.column_names)
     raise InputError(f"{path} is empty.")
 
 
 def _in_full(texts: pa.Array, numbers: pa.Array) -> pa.Array:
     """Undo fastexcel's rounding to nine places, and keep text such as "007" as it is."""
     is_plain = pc.match_substring_regex(texts, r"^-?\d+(\.\d+)?$")
-    rounded = pc.not_equal(null_where(pc.invert(is_plain), texts).cast(pa.float64()), numbers)
+    rounded = pc.not_equal(pc.if_else(is_plain, texts, None).cast(pa.float64()), numbers)
     return pc.coalesce(pc.if_else(rounded, numbers.cast(pa.string()), texts), texts)
 
 
@@ -104,6 +109,6 @@ def _with_errors(cells: list[pa.Array], errors: fastexcel.CellErrors | None) -> 
             row, column = error.offset_position
             failed.setdefault(column, set()).add(row)
     for column, rows in failed.items():
-        mask = integers(row in rows for row in range(len(cells[column]))).cast(pa.bool_())
-        cells[column] = pc.if_else(mask, string("#ERROR!"), cells[column])
+        mask = pa.array([row in rows for row in range(len(cells[column]))])
+        cells[column] = pc.if_else(mask, "#ERROR!", cells[column])
     return cells

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError
-from oddsmith.sources.files.literals import string, strings
+from oddsmith.sources.files.formats import DECOMPRESSORS, LOADED_WHOLE, PARQUET
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 _FORMULA = r"^(?:\s*[-=+@]|[\t\r\n])"
@@ -30,10 +30,10 @@ def write_table(batches: Iterable[pa.Table], path: str | os.PathLike[str] | None
         sys.stdout.buffer.flush()
         return
     suffix = Path(path).suffix.lower()
-    if suffix in (".xlsx", ".xlsm", ".xls", ".json", ".gz", ".zip"):
+    if suffix in (".xlsx", ".xlsm", ".xls", ".json", *DECOMPRESSORS, *LOADED_WHOLE):
         raise InputError(f"Cannot write {os.fspath(path)}: use .csv, .tsv or .parquet.")
     with atomic_write(path) as stream:
-        if suffix in (".parquet", ".pq"):
+        if suffix in PARQUET:
             _write_parquet(iter(batches), stream)
         else:
             _write_delimited(iter(batches), stream, "\t" if suffix == ".tsv" else ",")
@@ -52,7 +52,7 @@ def _write_delimited(batches: Iterator[pa.Table], stream: BinaryIO, delimiter: s
     from pyarrow import csv
 
     for index, batch in enumerate(batches):
-        names = _defused(strings(batch.column_names)).to_pylist()
+        names = _defused(pa.array(batch.column_names, pa.string())).to_pylist()
         table = pa.table(list(map(_defused, batch.columns)), names=names)
         options = csv.WriteOptions(include_header=index == 0, delimiter=delimiter)
         text = pa.BufferOutputStream()
@@ -72,4 +72,4 @@ def _defused(values: pa.Array) -> pa.Array:
     runs = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
     )
-    return pc.if_else(runs, pc.binary_join_element_wise(string("'"), text, string("")), text)
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)

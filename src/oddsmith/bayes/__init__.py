@@ -1,1 +1,0 @@
-"""Priors, the Gaussian posterior, Laplace's method, expectation propagation and the evidence."""

@@ -1,0 +1,116 @@
+"""Standard errors from the expected information, and those that do not trust the model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.arrays import Floats, Integers, namespace, to_host
+from oddsmith.covariance import Full, GivenCovariance
+from oddsmith.covariance.full import Cholesky, flattened, unflattened
+from oddsmith.designs import Rows
+from oddsmith.errors import InputError
+from oddsmith.likelihoods import RowCurvature
+from oddsmith.objectives import HessianRequest, Loss
+from oddsmith.posterior.gaussian import GaussianPosterior, effective_parameters
+from oddsmith.sources.limits import require_memory
+
+KINDS = ("observed", "expected", "HC0", "HC1", "HC3", "cluster")
+
+
+def with_errors(
+    posterior: GaussianPosterior,
+    loss: Loss,
+    kind: str,
+    copies: bool,
+    observations: float,
+    n_groups: int,
+) -> GaussianPosterior:
+    """With `copies`, a row of weight w is w independent rows. Otherwise it is one heavy row.
+
+    As in R's sandwich package, the bread is the expected information, and clustered errors are
+    HC0 times G / (G − 1). A prior counts in both the bread and the meat.
+    """
+    point, likelihood, data = posterior.mean, loss.likelihood, loss.data
+    outputs, width = point.shape
+    size = max(1, outputs - 1) * width
+    if kind in ("expected", "HC3") and not likelihood.canonical:
+        information = loss.expand(point, HessianRequest(Full, expected=True))[0].curvature
+        posterior = replace(
+            posterior,
+            likelihood_approximation=replace(
+                posterior.likelihood_approximation, curvature=information
+            ),
+        )
+    if kind in ("observed", "expected"):
+        return posterior
+    require_memory(size * (4 * size + 2 * n_groups), "Robust errors", "Use errors='observed'.")
+    needs_bread, covariance = not likelihood.canonical and kind != "HC3", posterior.inverse_hessian
+    assert isinstance(covariance, Cholesky)
+
+    def block(rows: Rows) -> tuple[Any, ...]:
+        a = rows.predictor(point)
+        xp, slope = namespace(a), likelihood.terms(a, rows.target).gradient
+        bread = (
+            Full.gather(rows.design, rows.weighted(likelihood.information(a)))
+            if needs_bread
+            else None
+        )
+        if kind == "cluster":
+            return bread, _Scores.of(rows, to_host(rows.weighted(slope)))
+        if kind == "HC3":
+            hat = leverage(covariance, rows, likelihood.information(a), copies) / loss.dispersion
+            if xp.any(hat > 1 - 1e-9):
+                raise InputError(
+                    "HC3 is undefined, because one row alone fixes a coefficient. Use HC1."
+                )
+            slope = slope / (1 - hat)
+        scale = rows.weighted(xp.ones_like(rows.target))
+        meat = RowCurvature(xp.zeros_like(slope)).plus_outer(scale if copies else scale**2, slope)
+        return bread, Full.gather(rows.design, meat)
+
+    bread, meat = data.sweep(block, size * (size + min(n_groups, 10_000)), outputs)
+    prior, dispersion = posterior.prior, loss.dispersion
+    inverse = (bread * (1 / dispersion)).inverse(prior.precision) if bread else covariance
+    outer = flattened(inverse.solve(unflattened(np.eye(size), outputs)))
+    if kind == "cluster":
+        if n_groups < 2:
+            raise InputError("Clustered errors need at least two groups.")
+        inner = meat.sums.T @ meat.sums * (n_groups / (n_groups - 1))
+    else:
+        used = effective_parameters(inverse.variances(), prior.precision) if kind == "HC1" else 0
+        inner = meat.matrix.matrix() * (observations / max(observations - used, 1e-3))
+    inner = inner / dispersion**2 + np.diag(np.resize(prior.finite_precision, size))
+    return replace(posterior, sandwich=GivenCovariance(outer @ inner @ outer, outputs))
+
+
+def leverage(covariance: Any, rows: Rows, information: RowCurvature, copies: bool) -> Any:
+    """The diagonal of the hat matrix: tr(RV). With `copies`, that of one copy of each row."""
+    products = covariance.covariances(rows.design) * information.matrices()
+    hat = namespace(products).sum(products, axis=(0, 1))
+    return hat if copies else rows.weighted(hat)
+
+
+@dataclass
+class _Scores:
+    """The summed gradient of each group that has been seen."""
+
+    groups: Integers
+    sums: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, slope: Floats) -> "_Scores":
+        assert rows.groups is not None
+        groups, index = np.unique(rows.groups, return_inverse=True)
+        matrix = np.ascontiguousarray(to_host(rows.design.matrix()))
+        starts = np.arange(len(rows) + 1)
+        sums = [sparse.csc_array((part, index, starts)) @ matrix for part in slope]
+        return cls(groups, flattened(np.stack(sums, axis=1)))
+
+    def __add__(self, other: "_Scores") -> "_Scores":
+        groups = np.union1d(self.groups, other.groups)
+        sums = np.zeros((len(groups), self.sums.shape[1]))
+        sums[np.searchsorted(groups, self.groups)] = self.sums
+        sums[np.searchsorted(groups, other.groups)] += other.sums
+        return _Scores(groups, sums)

@@ -1,0 +1,22 @@
+"""Constants that choose how an answer is computed. Halving or doubling one changes no result."""
+
+SMALL_CELLS = 2**18
+"""A design up to this size is written out, and needs no compiled code."""
+
+SMALL_PASS = 1e6
+"""In rough nanoseconds. Below it, converging fully costs too little to be worth saving."""
+
+SMALL_HESSIAN = 3e7
+"""The same for gathering and inverting a Hessian."""
+
+LOOSE = 1e-3
+"""The default tolerance on a large problem's summed objective."""
+
+MANY_ROWS = 4000
+"""With more predictors than this, the rows are matched again only when that would matter."""
+
+SAMPLE_ROWS = 4000
+"""The fewest rows on which the refinement of Laplace's approximation is tried."""
+
+REMEMBERED_CELLS = 2**25
+"""How many numbers the Hessians of past steps may hold, to accelerate the next."""

@@ -1,0 +1,21 @@
+"""Forms in which a Hessian is gathered, stored and inverted."""
+
+from oddsmith.covariance.base import Covariance, Curvature, IndefiniteError, Inverse, contrasts
+from oddsmith.covariance.full import Full, GivenCovariance
+from oddsmith.covariance.kronecker import Kronecker
+from oddsmith.covariance.wide import Diagonal, LowRank
+from oddsmith.covariance.widened import Widened
+
+__all__ = [
+    "Covariance",
+    "Curvature",
+    "Diagonal",
+    "Full",
+    "GivenCovariance",
+    "IndefiniteError",
+    "Inverse",
+    "Kronecker",
+    "LowRank",
+    "Widened",
+    "contrasts",
+]

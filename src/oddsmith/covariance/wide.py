@@ -1,0 +1,259 @@
+"""Curvature for designs too wide for a matrix: a diagonal, or the low rank that few rows give.
+
+Both eliminate the intercept exactly, which is to centre each column on its weighted mean.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+
+from oddsmith.arrays import Array, Floats, Integers, namespace, to_device, to_host
+from oddsmith.covariance.base import (
+    Curvature,
+    IndefiniteError,
+    Inverse,
+    less_average,
+    scattered,
+)
+from oddsmith.covariance.full import Full
+from oddsmith.designs import Arrow, Design
+from oddsmith.designs.base import Profile
+from oddsmith.likelihoods import RowCurvature
+from oddsmith.sources.source import add_all, blocks
+from oddsmith.sources.threads import claim_threads, share
+
+
+@dataclass
+class Diagonal(Curvature):
+    """Σ rφ and Σ rφ² for each output. Columns and outputs are taken as uncorrelated."""
+
+    sums: Floats
+    squares: Floats
+    exact = False
+
+    @classmethod
+    def gather(cls, design: Design, rows: RowCurvature, single: bool = False) -> "Diagonal":
+        return cls(design.adjoint(rows.diagonal), design.adjoint(rows.diagonal, squared=True))
+
+    @staticmethod
+    def cells(profile: Profile, outputs: int, n_rows: int) -> float:
+        return 2 * outputs * profile.width
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.sums.shape[0], self.sums.shape[1]
+
+    @property
+    def means(self) -> Floats:
+        return self.sums / np.where(self.sums[:, :1] > 0, self.sums[:, :1], 1)
+
+    @property
+    def scatter(self) -> Floats:
+        return np.maximum(self.squares - self.sums * self.means, 0)
+
+    def __add__(self, other: "Diagonal") -> "Diagonal":
+        return Diagonal(self.sums + other.sums, self.squares + other.squares)
+
+    def __mul__(self, multiplier: float) -> "Diagonal":
+        return Diagonal(self.sums * multiplier, self.squares * multiplier)
+
+    def times(self, vectors: Floats) -> Floats:
+        level = (vectors * self.means).sum(axis=-1, keepdims=True)
+        return _sum_to_zero(level * self.sums + self.scatter * vectors)
+
+    def widened(self, index: Integers, width: int, tail: int) -> "Diagonal":
+        return Diagonal(scattered(self.sums, index, width), scattered(self.squares, index, width))
+
+    def evened(self) -> "Diagonal":
+        """With one scatter for all columns, if theirs are near.
+
+        Where columns outnumber rows, a solver that treats them alike stays in the rows' span.
+        """
+        scatter = self.scatter[:, 1:]
+        if scatter.max() > 5 * np.median(scatter):
+            return self
+        return Diagonal(self.sums, self.sums * self.means + scatter.mean(axis=1, keepdims=True))
+
+    def inverse(self, precision: Floats) -> "Centred":
+        level = self.sums[:, :1] + precision[0]
+        scatter = self.scatter + self.sums * (self.means - self.sums / level)
+        return Centred(level, self.sums / level, scatter + precision)
+
+
+@dataclass
+class LowRank(Curvature):
+    """ZᵀZ, kept as Z. It is exact, and smaller while rows are fewer than columns."""
+
+    root: Floats
+    exact = True
+
+    @classmethod
+    def gather(cls, design: Design, rows: RowCurvature, single: bool = False) -> "LowRank":
+        weight = np.maximum(to_host(rows.diagonal), 0)
+        return cls(to_host(design.matrix()) * np.sqrt(weight).T)
+
+    @staticmethod
+    def cells(profile: Profile, outputs: int, n_rows: int) -> float:
+        return n_rows * profile.width
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, self.root.shape[1]
+
+    def __add__(self, other: "LowRank") -> "LowRank":
+        return LowRank(np.concatenate([self.root, other.root]))
+
+    def __mul__(self, multiplier: float) -> "LowRank":
+        return LowRank(self.root * np.sqrt(multiplier))
+
+    def times(self, vectors: Floats) -> Floats:
+        return vectors @ self.root.T @ self.root
+
+    def widened(self, index: Integers, width: int, tail: int) -> "LowRank":
+        return LowRank(scattered(self.root, index, width))
+
+    def anonymous(self) -> "LowRank":
+        """The principal axes depend on ZᵀZ alone, and are never more than the columns."""
+        root: Floats = self.root
+        if len(root) > root.shape[1]:
+            root = np.asarray(np.linalg.qr(root, mode="r"))
+        return LowRank(np.linalg.eigh(root @ root.T)[1].T @ root)
+
+    def as_structure(self, structure: type[Curvature], tail: int) -> Curvature:
+        """For when more rows have made the rank high."""
+        if structure is Diagonal:
+            return Diagonal((self.root[:, 0] @ self.root)[None], (self.root**2).sum(axis=0)[None])
+        return Full(Arrow.of(self.root.T @ self.root, tail)) if structure is Full else self
+
+    def inverse(self, precision: Floats) -> "Centred":
+        ones = self.root[:, 0]
+        mass, sums = ones @ ones, (ones @ self.root)[None]
+        level = np.array([[mass + precision[0]]])
+        taken = (1 - np.sqrt(1 - mass / level)) / (mass or 1.0)
+        root = blas.dger(-taken.item(), ones, sums[0], a=self.root)
+        return Centred(level, sums / level, precision[None], root)
+
+
+def _by_columns(function: Callable[[Floats], Floats], matrix: Floats) -> list[Floats]:
+    """`function` of each thread's share of the columns, if the products are large."""
+    parts = np.array_split(matrix, 1 if len(matrix) * matrix.size < 2**26 else claim_threads(), 1)
+    return [result for run in share(lambda run: list(map(function, run)), parts) for result in run]
+
+
+def _lower_times(lower: Floats, matrix: Floats) -> Floats:
+    """By panels, which skip most of the zeros. SciPy's triangular product holds Python's lock."""
+    panels = blocks(len(lower), max(64, len(lower) // 6))
+    return np.concatenate([lower[rows, : rows.stop] @ matrix[: rows.stop] for rows in panels])
+
+
+def _sum_to_zero(vectors: Floats) -> Floats:
+    return vectors if vectors.shape[-2] == 1 else vectors - vectors.mean(axis=-2, keepdims=True)
+
+
+def _variance_less_mean(variances: Array) -> Array:
+    """The variances of independent outputs, once their mean is taken from each."""
+    if (count := variances.shape[0]) == 1:
+        return variances
+    return variances * (1 - 2 / count) + namespace(variances).sum(variances, axis=0) / count**2
+
+
+class Centred(Inverse):
+    """The predictor at the row `means` has precision `level`, independently of the slopes.
+
+    The slopes have precision diag(diagonal) + rootᵀroot, inverted by Woodbury's identity.
+    """
+
+    def __init__(
+        self, level: Floats, means: Floats, diagonal: Floats, root: Floats | None = None
+    ) -> None:
+        self._means = means.copy()
+        self._means[:, 0] = 0
+        self._spread = 1 / np.concatenate([level, diagonal[:, 1:]], axis=1)
+        if not (np.isfinite(self._spread) & (self._spread >= 0)).all():
+            raise IndefiniteError
+        self._root = root
+        if root is not None:
+            root[:, 0] = 0
+            root *= np.sqrt(self._spread)
+            inner = add_all(_by_columns(lambda part: part @ part.T, root))
+            inner += np.diag(1 + 1e-14 * inner.diagonal())
+            self._lower = linalg.cholesky(inner, lower=True, check_finite=False)
+
+    def _explained(self, centred: Floats) -> Floats:
+        """What Woodbury's identity takes from the diagonal's answer."""
+        assert self._root is not None
+        deviation, flat = np.sqrt(self._spread), centred.reshape(-1, centred.shape[-1])
+        inner = self._root @ (flat * deviation).T
+        inner = linalg.cho_solve((self._lower, True), inner, check_finite=False)
+        return np.asarray((inner.T @ self._root) * deviation).reshape(centred.shape)
+
+    @functools.cached_property
+    def _correction(self) -> Floats:
+        """B, where the slopes' covariance is diag(spread) − BᵀB."""
+        if self._root is None:
+            return np.zeros((0, self._spread.shape[1]))
+        inverse = lapack.dtrtri(self._lower, lower=1)[0]
+        whitened = np.hstack(_by_columns(lambda part: _lower_times(inverse, part), self._root))
+        whitened *= np.sqrt(self._spread)
+        return np.asarray(whitened)
+
+    def _uncentred(self, vectors: Floats) -> Floats:
+        vectors[..., 0] -= (vectors * self._means).sum(axis=-1)
+        return _sum_to_zero(vectors)
+
+    def solve(self, vectors: Floats) -> Floats:
+        vectors = _sum_to_zero(vectors)
+        centred = vectors - vectors[..., :1] * self._means
+        solved = centred * self._spread
+        return self._uncentred(solved if self._root is None else solved - self._explained(centred))
+
+    def log_determinant(self) -> float:
+        outputs = len(self._spread)
+        diagonal = -np.log(self._spread[self._spread > 0]).sum() * max(1, outputs - 1) / outputs
+        inner = 0 if self._root is None else 2 * np.log(self._lower.diagonal()).sum()
+        return float(diagonal + inner)
+
+    def variances(self) -> Floats:
+        variances = self._spread - np.einsum("ij,ij->j", self._correction, self._correction)
+        variances[:, 0] += (self._spread * self._means**2).sum(axis=1)
+        variances[:, 0] -= ((self._correction @ self._means.T) ** 2).sum(axis=0)
+        return np.asarray(_variance_less_mean(np.maximum(variances, 0)))
+
+    def draw(self, random: np.random.Generator, count: int) -> Floats:
+        noise = random.standard_normal((count, *self._spread.shape))
+        drawn = noise * np.sqrt(self._spread)
+        if self._root is not None:  # Matheron's rule: condition a draw from the prior
+            seen = self._root @ noise[:, 0].T + random.standard_normal((len(self._root), count))
+            drawn[:, 0] -= (
+                linalg.solve_triangular(self._lower, seen, lower=True).T @ self._correction
+            )
+        return self._uncentred(drawn)
+
+    def _independent(self, design: Design) -> Array:
+        """Each output's variance before their mean is taken from them."""
+        linear = -2 * self._spread * self._means
+        linear[:, 0] = (self._spread * self._means**2).sum(axis=1)
+        own = design.apply(self._spread, squared=True) + design.apply(linear)
+        if self._root is None:
+            return own
+        return own - namespace(own).sum(design.apply(self._shifted_correction) ** 2, axis=0)
+
+    def covariances(self, design: Design, single: bool = False) -> Array:
+        own = self._independent(design)
+        return to_device(np.eye(own.shape[0])[:, :, None], own) * own
+
+    def latent(self, design: Design, against: Array | None = None, single: bool = False) -> Array:
+        own = self._independent(design)
+        if against is None:
+            return _variance_less_mean(own)
+        return less_average(own, own * against, against)
+
+    @functools.cached_property
+    def _shifted_correction(self) -> Floats:
+        shifted = self._correction.copy()
+        shifted[:, 0] = -self._correction @ self._means[0]
+        return shifted

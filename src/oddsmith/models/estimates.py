@@ -1,0 +1,203 @@
+"""What each way of fitting arrives at, as one kind of record."""
+
+import contextlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.classical import profile, sandwich
+from oddsmith.covariance import Diagonal
+from oddsmith.errors import InputError, notify
+from oddsmith.likelihoods import LabelNoise
+from oddsmith.models.problem import Problem
+from oddsmith.objectives import HessianRequest, Loss, Objective, Quadratic
+from oddsmith.posterior import sampling
+from oddsmith.posterior.approximation import Approximation, keeps_sites
+from oddsmith.posterior.conditional import Conditional
+from oddsmith.posterior.evidence import UnsettledError, most_probable_theta
+from oddsmith.posterior.gaussian import Draws, GaussianPosterior, log_mass
+from oddsmith.posterior.integration import Integral
+from oddsmith.priors import Prior
+from oddsmith.priors.relevance import relevant
+from oddsmith.solvers import Result, StartError, Status, find_mode
+
+UNSETTLED = "the posterior's approximation did not settle"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    posterior: GaussianPosterior
+    kind: str  # as `Regression.kind`
+    loss: Loss  # with what was learnt of the likelihood
+    search: Result  # whose history is reported
+    stopped: str | None = None  # why, if it did not converge
+    value: float | None = None  # the loss at the posterior's mean, if that is known
+    mode: Floats | None = None  # under the fitted prior, if it is not the mean
+    prior_precision: Floats | None = None  # that prior's, if it is not the posterior's own
+    evidence: tuple[float, int] | None = None  # as from `log_mass`: it lacks the constants
+    pearson: float | None = None  # what a dispersion was learnt from
+    nuisance_std: float | None = None
+    errors: str = "observed"
+
+
+def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
+    """The Gaussian at the mode, or that point alone."""
+    wanted, loss, penalty = problem.options.posterior, objective.loss, objective.penalty
+    curvature = None if wanted == "mode" else mode.curvature
+    if wanted == "diagonal":
+        if penalty.earlier:
+            raise InputError(
+                "posterior='diagonal' cannot follow a prior that has a full covariance."
+            )
+        request = HessianRequest(Diagonal, expected=not loss.likelihood.concave)
+        curvature = loss.expand(mode.point, request)[0].curvature
+    posterior = GaussianPosterior.at(mode.point, mode.value, curvature, penalty)
+    value = posterior.likelihood_approximation.value
+    value -= penalty.earlier.around(mode.point).value if penalty.earlier else 0.0
+    inverse, evidence = posterior.inverse_hessian, None
+    if inverse and problem.options.bayesian:
+        evidence = log_mass(value, mode.point, inverse, penalty)
+    stopped = None if mode.converged else mode.status.value
+    kind = "mode" if wanted == "mode" else "laplace"
+    return Estimate(posterior, kind, loss, mode, stopped, value, evidence=evidence)
+
+
+def maximum_likelihood(problem: Problem, mode: Result) -> Estimate:
+    """Or Firth's estimate, which `mode` then is."""
+    target, objective = problem.target, problem.objective
+    pearson = std = directions = None
+    if mode.converged and (dispersion := target.dispersion):
+        freedom = dispersion.observations - np.count_nonzero(objective.penalty.precision < np.inf)
+        objective, mode, pearson = profile.with_pearson(
+            target.plan, objective, mode, freedom, 2 * dispersion.earlier, dispersion.prior.least
+        )
+    elif mode.converged and target.has_nuisance:
+        objective, mode, variance, response = profile.with_nuisance(target.plan, objective, mode)
+        std = float(np.sqrt(variance))
+        # A shape is orthogonal to the coefficients, and R leaves it out too. A noise rate is not.
+        if isinstance(objective.loss.likelihood, LabelNoise) and variance < 1e6:
+            directions = std * response[None]
+    estimate = laplace(problem, objective, mode)
+    return replace(
+        estimate,
+        posterior=replace(estimate.posterior, directions=directions),
+        kind="mode" if estimate.kind == "mode" else "estimate",
+        value=estimate.value if problem.options.prior is None else None,
+        pearson=pearson,
+        nuisance_std=std,
+    )
+
+
+def pruned(problem: Problem, mode: Result) -> tuple[Problem, Result]:
+    """With the prior that automatic relevance determination chooses, which is then fixed."""
+    assert problem.relevance
+    target = problem.target
+    with contextlib.suppress(UnsettledError, StartError):
+        for _ in range(50):
+            best = most_probable_theta(target, mode, refine=False)
+            new = relevant(target.prior.fixed, best.likelihood, *problem.relevance)
+            target = replace(target, loss=best.loss, prior=Prior(new))
+            objective = target.objective(target.start, new)
+            again = find_mode(target.plan, objective, new.project(best.mean))
+            mode = replace(again, history=mode.history[:-1] + again.history)
+            if np.abs((mode.point - best.mean) * best.inverse_std).max() < 0.01:
+                return replace(problem, target=target), mode
+    return replace(problem, target=target), replace(mode, status=Status.STEP_LIMIT)
+
+
+def integrated(problem: Problem, integral: Integral, first: Result, refine: bool) -> Estimate:
+    """`first` is the mode at the first θ."""
+    typical, target, mean = integral.typical, problem.target, integral.mean
+    objective = target.objective(typical.theta, target.prior.fitted(typical.matches))
+    origin, plan = typical.state.rows.origin, target.plan
+    start = mean if typical.loss.likelihood.unbounded else first.point  # where every mean is valid
+    if not refine:
+        mode = find_mode(plan, objective, start, first)
+        estimate = laplace(problem, objective, replace(mode, history=first.history))
+    else:
+        at_mean = typical.penalty.with_earlier(typical.likelihood).around(mean)
+        total = typical.penalty.added_to(at_mean)[0]
+        posterior = GaussianPosterior.at(mean, total, at_mean.curvature, typical.penalty)
+        directions = integral.directions if len(integral.directions) else None
+        refinement = "ep" if keeps_sites(typical.loss.likelihood) else "variational"
+        kind = refinement if origin.refined else "laplace"
+        estimate = Estimate(replace(posterior, directions=directions), kind, typical.loss, first)
+        point, precision = first.point, objective.penalty.precision
+        # If the rows were never swept again, the first mode's quadratic still holds.
+        if np.array_equal(origin.mean, first.point) and not objective.penalty.earlier:
+            rows = Approximation.at_mode(target, first).given(typical.loss)
+            assert rows.curvature
+            point = objective.penalty.minimum(rows, objective.inverse(rows.curvature))
+            estimate = replace(estimate, value=rows.around(mean).value)
+        elif len(typical.theta):
+            point = find_mode(replace(plan, point_only=True), objective, start, first).point
+        estimate = replace(estimate, mode=point, prior_precision=precision)
+
+    pearson = std = None
+    if dispersion := target.dispersion:  # as the Gaussian's sum of squares, which later rows add to
+        share = dispersion.observations / dispersion.count(typical.theta[-1])
+        pearson = 2 * typical.misfit * typical.loss.dispersion * share
+    elif target.has_nuisance:
+        std = float(np.sqrt(np.linalg.inv(typical.derivatives.information)[-1, -1]))
+    evidence = estimate.evidence if problem.options.posterior == "mode" else _evidence(integral)
+    return replace(estimate, evidence=evidence, pearson=pearson, nuisance_std=std)
+
+
+def _evidence(integral: Integral) -> tuple[float, int]:
+    """p(rows) = p(rows | θ) p(θ) / p(θ | rows), at any θ. After earlier rows, θ counts as known."""
+    typical, target = integral.typical, integral.typical.target
+    prior = target.objective(typical.theta, typical.penalty).penalty
+    loss = typical.likelihood.value
+    if target.earlier:
+        loss -= target.earlier.around(typical.mean).value / typical.loss.dispersion
+    if swept := typical.state.rows.nuisance:  # the loss is of that shape, and so are its constants
+        then = target.loss_at(np.array(swept[:1]))
+        loss += float((typical.loss.constants(np.ones(1)) - then.constants(np.ones(1)))[0])
+    mass, flat = log_mass(loss, typical.mean, typical.covariance, prior)
+    mass -= typical.state.rows.log_volume / 2
+    if not target.earlier:
+        mass += target.log_hyperprior(typical.theta)[0].sum() - integral.log_density
+    return mass + sum(match.log_ratio for match in typical.matches), flat
+
+
+def sampled(problem: Problem, estimate: Estimate, best: Conditional) -> Estimate:
+    """With draws in place of the Gaussian, whose curvature stays for later rows to add to."""
+    coefficients, theta = sampling.sample(best, np.random.default_rng(problem.options.random_state))
+    mean, known = coefficients.mean(axis=(0, 1)), estimate.posterior
+    total = known.prior.added_to(known.likelihood_approximation.around(mean))[0]
+    rows: Quadratic = known.prior.balanced(mean, total, known.curvature)
+    draws = Draws(coefficients, problem.named_theta(theta))
+    posterior = GaussianPosterior(rows, known.prior, draws=draws)
+    stopped = sampling.unmixed(draws, problem.centre)
+    return replace(estimate, posterior=posterior, kind="mcmc", value=None, stopped=stopped)
+
+
+def with_errors(problem: Problem, estimate: Estimate) -> Estimate:
+    """With the standard errors that the options ask for, which are robust for sampling weights."""
+    options, n_groups = problem.options, len(problem.frame.groups or ())
+    if estimate.kind == "mode" or (options.bayesian and options.weights != "sampling"):
+        return estimate
+    rank = np.count_nonzero(estimate.posterior.prior.precision < np.inf)
+    if (
+        (dispersion := problem.target.dispersion)
+        and not options.bayesian
+        and dispersion.observations <= rank + 0.1
+    ):
+        notify(
+            "The rows, or their summed weights, do not outnumber the coefficients, so there is no "
+            "dispersion and there are no standard errors. Give `dispersion`, a prior, or "
+            "weights='precision'."
+        )
+        return replace(estimate, kind="mode", pearson=None)
+    usual = "cluster" if n_groups else "HC1" if options.weights == "sampling" else "observed"
+    errors = options.errors or usual
+    posterior = sandwich.with_errors(
+        estimate.posterior,
+        estimate.loss,
+        errors,
+        problem.target.copies,
+        problem.observations,
+        n_groups,
+    )
+    return replace(estimate, posterior=posterior, errors=errors)

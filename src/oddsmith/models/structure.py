@@ -1,0 +1,81 @@
+"""Choosing the structure in which a fit's curvature is gathered, and its covariance kept."""
+
+import numpy as np
+
+from oddsmith.covariance import Curvature, Diagonal, Full, Kronecker, LowRank
+from oddsmith.likelihoods import Likelihood
+from oddsmith.models.options import Options
+from oddsmith.objectives import Dataset, Penalty
+from oddsmith.solvers import Plan
+from oddsmith.sources.limits import require_memory
+
+LARGEST_MATRIX = 4096
+LARGEST_SOFTMAX = 2048
+MANY_DOCUMENTS = 1024
+"""Limits on the exact covariance. Past them the summary names the approximation that is taken."""
+
+
+def plan_for(
+    data: Dataset, likelihood: Likelihood, options: Options, structure: type[Curvature]
+) -> Plan:
+    return Plan(
+        data.profile,
+        data.n_rows,
+        slowness=data.source.slowness,
+        outputs=likelihood.outputs,
+        structure=structure,
+        concave=likelihood.concave,
+        quadratic=likelihood.quadratic,
+        solver=options.solver,
+        max_steps=options.max_iter,
+        tol=options.tol,
+        row_weight=data.total_weight / data.n_rows,
+    )
+
+
+def require_full(data: Dataset, outputs: int, remedy: str) -> None:
+    require_memory(5 * Full.cells(data.profile, outputs, 0), "The full Hessian", remedy)
+
+
+def choose_structure(
+    data: Dataset, likelihood: Likelihood, options: Options, penalty: Penalty
+) -> type[Curvature]:
+    """The exact curvature if it is of a modest size or is asked for, else the best that is."""
+    profile, outputs, n_rows = data.profile, likelihood.outputs, data.n_rows
+    head = profile.width - profile.tail
+    if penalty.earlier and penalty.earlier.curvature:
+        return type(penalty.earlier.curvature)
+    few_rows = 1.5 * n_rows < head and n_rows <= LARGEST_MATRIX and n_rows * profile.width <= 2**26
+    robust = options.weights == "sampling" and options.posterior != "mode"  # a sandwich is a matrix
+    asked = options.posterior in ("laplace", "ep", "mcmc") or options.solver == "newton"
+    free = options.automatic and not (asked or robust)
+    if outputs == 1 and free and MANY_DOCUMENTS < n_rows < head and _mostly_rare(data):
+        return Diagonal
+    if (
+        outputs == 1
+        and few_rows
+        and head > 100
+        and likelihood.concave
+        and not robust
+        and penalty.precision[1:].all()
+    ):
+        return LowRank
+    if outputs == 1:
+        modest = head <= LARGEST_MATRIX and head * profile.width <= 2**25
+    else:
+        modest = (outputs - 1) * profile.width <= LARGEST_SOFTMAX
+    if modest or asked or robust or not options.bayesian:
+        require_full(
+            data, outputs, "posterior='auto' or 'diagonal', with solver='auto', would fit."
+        )
+        return Full
+    require_memory(
+        40 * outputs * profile.width, "The coefficients", "Use fewer columns or classes."
+    )
+    fits = 1 < outputs <= LARGEST_MATRIX and profile.width <= LARGEST_MATRIX
+    return Kronecker if fits and not _mostly_rare(data) else Diagonal
+
+
+def _mostly_rare(data: Dataset) -> bool:
+    """Columns that seldom leave one value, such as words, are hardly correlated."""
+    return bool(np.median(data.minority(np.ones(data.profile.width, bool))) < 0.1)

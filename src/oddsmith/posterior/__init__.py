@@ -1,0 +1,1 @@
+"""The posterior p(w, θ | rows): its Gaussian approximation, and draws from it."""

@@ -1,0 +1,279 @@
+"""The likelihood as a quadratic in the coefficients: the sum of the rows' sites, from one sweep."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith import costs
+from oddsmith.arrays import Floats, to_device, to_host, total
+from oddsmith.covariance import Covariance, Curvature, Full, Kronecker
+from oddsmith.covariance.base import CORRELATED_OUTPUTS
+from oddsmith.designs import Rows
+from oddsmith.likelihoods import Likelihood, RowCurvature, Softmax, cubature
+from oddsmith.objectives import Dataset, Loss, NuisanceDerivatives, Quadratic
+from oddsmith.posterior import sites
+from oddsmith.posterior.target import Target
+from oddsmith.solvers import Result
+from oddsmith.sources.source import sum_blocks
+
+NEGLIGIBLE = 0.005
+"""An error of this many posterior standard deviations is not worth a computation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The posterior against which the sites were matched, and what they need if it moves."""
+
+    mean: Floats
+    spread: float  # the widest predictor's, in its unit. At 0, the sites are exact
+    doubt: float = 0.0  # as `Conditional.doubt`
+    refined: bool = False
+    times: Callable[[Floats], Floats] | None = None  # the Hessian, if its structure is not exact
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """All is at a dispersion of one, and includes any earlier rows."""
+
+    quadratic: Quadratic
+    origin: Origin
+    baseline: float = 0.0  # the value less the misfit that a dispersion is learnt from
+    nuisance: tuple[float, NuisanceDerivatives] | None = None  # with where they were taken
+    sites: dict[int, Floats] = field(default_factory=dict)  # EP's shifts and matrices, by block
+    log_volume: float = 0.0  # as in `sites.Felt`
+
+    @classmethod
+    def at_mode(cls, target: Target, mode: Result) -> "Approximation":
+        """Laplace's, from the search for the mode."""
+        quadratic, matrix = mode.expansion, target.prior.fixed.earlier
+        quadratic = (quadratic + matrix * -1 if matrix else quadratic) * target.loss.dispersion
+        origin = Origin(mode.point, 0.0 if target.plan.quadratic or mode.on_edge else math.inf)
+        return cls(quadratic, origin, _baseline(target, quadratic, mode.last.pearson))
+
+    def given(self, loss: Loss) -> Quadratic:
+        """The quadratic at the loss's dispersion, and to first order at its nuisance parameter."""
+        quadratic = self.quadratic
+        if self.nuisance and (step := loss.likelihood.nuisance - self.nuisance[0]):  # type: ignore[operator]
+            return replace(
+                quadratic, gradient=quadratic.gradient + step * self.nuisance[1].coupling
+            )
+        return quadratic if loss.dispersion == 1 else quadratic * (1 / loss.dispersion)
+
+    def with_origin(self, **changes: Any) -> "Approximation":
+        return replace(self, origin=replace(self.origin, **changes))
+
+
+def _baseline(target: Target, quadratic: Quadratic, pearson: float) -> float:
+    if not (dispersion := target.dispersion) or not target.loss.track_pearson:
+        return dispersion.saturated if dispersion else 0.0
+    if earlier := target.earlier:
+        pearson += 2 * (earlier.around(quadratic.point).value - earlier.value)
+    return quadratic.value - pearson / 2 - dispersion.earlier
+
+
+def keeps_sites(likelihood: Likelihood) -> bool:
+    """Whether the refinement is EP, and not its variational limit."""
+    return likelihood.outputs == 1 or isinstance(likelihood, Softmax)
+
+
+def _entries(curvature: RowCurvature) -> Floats:
+    """Each row's matrix, or its diagonal alone if the outputs are taken as independent."""
+    many = len(curvature.diagonal) > CORRELATED_OUTPUTS
+    return np.asarray(curvature.diagonal[None] if many else curvature.matrices())
+
+
+def _times(entries: Floats, vectors: Floats) -> Floats:
+    return np.asarray(
+        entries[0] * vectors if len(entries) == 1 else (entries * vectors).sum(axis=1)
+    )
+
+
+class Matched(NamedTuple):
+    site: Callable[[Likelihood], sites.Site]  # under any likelihood
+    predictors: Floats
+    widest: float  # the largest variance of a predictor
+    felt: Callable[[RowCurvature], sites.Felt] | None = None  # if the covariance is inexact
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """Finds the sites of a block of rows. It holds no rows, for it may travel to a worker."""
+
+    likelihood: Likelihood
+    dispersion: float
+    copies: bool
+    mean: Floats
+    covariance: Covariance | None  # without one, the sites are Laplace's
+    structure: type[Curvature] = Full
+    single: bool = False
+    ranking: Floats | None = None  # see `Target`
+
+    def __call__(self, rows: Rows, old: Floats | None = None) -> Matched:
+        a, y, outputs = to_host(rows.predictor(self.mean)), to_host(rows.target), len(self.mean)
+        if self.covariance is None:
+            return Matched(partial(sites.expanded, y=y, a=a), a, math.inf)
+        variance = to_host(self.covariance.of_rows(rows.design, outputs, self.single))
+        if outputs == 1:
+            widest = variance.max()
+            variance = np.maximum(variance, 1e-6 * widest + 1e-200)
+        else:
+            widest = cubature.against_leader(a, variance).max()
+            order = cubature.ranked(
+                a if self.ranking is None else to_host(rows.predictor(self.ranking))
+            )
+            if not keeps_sites(self.likelihood):
+                match = partial(sites.averaged, y=y, a=a, covariance=variance, order=order)
+                return Matched(match, a, widest)
+        weight = 1.0 if rows.weight is None else to_host(rows.weight)
+        power = (np.minimum(weight, 1) if self.copies else weight) / self.dispersion
+        if old is None:
+            plain = sites.expanded(self.likelihood, y, a)
+            gradient, matrices = plain.gradient, _entries(plain.curvature)
+        else:
+            gradient, matrices = _times(old[1:], a) - old[0], old[1:]
+        covariance, by_rows = variance.reshape(matrices.shape), self.structure is Kronecker
+
+        def feel(curvature: RowCurvature) -> sites.Felt:
+            return sites.Felt.of(covariance, power * _entries(curvature), by_rows)
+
+        if self.structure.exact:
+            cavity, felt = sites.cavity(a, covariance, power * gradient, power * matrices), None
+        else:
+            own = sites.Felt.of(covariance, power * matrices, True).leverage if by_rows else 0
+            wider, felt = covariance / (1 - own), feel
+            cavity = a + _times(wider, power * gradient), wider
+        if outputs > CORRELATED_OUTPUTS:
+            apart = cavity[0], cavity[1][0]
+            match = partial(sites.chained, y=y, a=a, without=apart, power=power, order=order)
+            return Matched(match, a, widest, felt)
+        if outputs > 1:
+            return Matched(lambda _: sites.filtered(y, a, cavity, power, order), a, widest, felt)
+        match = partial(sites.propagated, y=y, near=(a, variance), without=cavity, power=power)
+        return Matched(match, a, widest, felt)
+
+
+def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approximation:
+    """Match every row again. `old` has the sites that EP's cavities leave out."""
+    data, structure, likelihood = target.loss.data, target.plan.structure, matcher.likelihood
+    tracks, unit, point = target.loss.track_pearson, target.unit, matcher.mean
+
+    def block(rows: Rows) -> tuple[Any, ...]:
+        assert rows.groups is not None
+        key = int(rows.groups[0])
+        match, a, widest, feel = matcher(rows, old.get(key))
+        site = match(likelihood)
+        _, gradient, curvature, value = placed = _placed(site, rows)
+        pearson, nuisance, kept = 0.0, None, None
+        if tracks:
+            here = to_device(a, rows.target)
+            pearson = likelihood.pearson(here, likelihood.terms(here, rows.target)[1], rows.weight)
+        if likelihood.nuisance is not None:
+            nuisance = NuisanceDerivatives.of(
+                rows, likelihood, placed, lambda other: _placed(match(other), rows)
+            )
+        # A narrow row's site is so nearly Laplace's that its cavity needs no record.
+        if 0.01 * unit**2 < widest < math.inf and keeps_sites(likelihood):
+            matrices = _entries(site.curvature)
+            shift = _times(matrices, a) - site.gradient
+            kept = [(key, np.concatenate([shift[None], matrices]))]
+        curvature = gathered = rows.weighted(curvature)
+        log_volume = 0.0
+        if felt := feel and feel(site.curvature):
+            gathered, log_volume = (
+                curvature * to_device(felt.share, rows.target),
+                felt.log_volume.sum(),
+            )
+        return (
+            total(value, rows.weight),
+            rows.design.adjoint(rows.weighted(gradient)),
+            structure.gather(rows.design, gathered, matcher.single),
+            (pearson, log_volume, nuisance),
+            ([widest], kept, None if structure.exact else [(key, curvature)]),
+        )
+
+    entries = len(point) if len(point) > CORRELATED_OUTPUTS else len(point) ** 2
+    size = data.block_rows(structure.cells(data.profile, len(point), 0), entries)
+    numbered = data.source.enumerated().map(_numbered)
+    *sums, (pearson, log_volume, nuisance), (widest, kept, curvatures) = numbered.sum(
+        partial(sum_blocks, block, size)
+    )
+    quadratic = Quadratic(point, *sums)
+    quadratic = quadratic + target.earlier if target.earlier else quadratic
+    by_block = dict(curvatures or ())
+
+    def times(vector: Floats) -> Floats:
+        def product(rows: Rows) -> Floats:
+            assert rows.groups is not None
+            return rows.design.adjoint(by_block[rows.groups[0]].times(rows.design.apply(vector)))
+
+        found: Floats = numbered.sum(partial(sum_blocks, product, size))
+        earlier = target.earlier and target.earlier.curvature
+        return found + earlier.times(vector) if earlier else found
+
+    spread, refined = math.sqrt(max(widest)) / unit, matcher.covariance is not None
+    return Approximation(
+        quadratic,
+        Origin(point, spread, refined=refined, times=times if by_block else None),
+        _baseline(target, quadratic, pearson),
+        None if likelihood.nuisance is None else (likelihood.nuisance, nuisance),
+        dict(kept or ()),
+        log_volume,
+    )
+
+
+def _numbered(pair: tuple[int, Rows]) -> Rows:
+    """Rows find their sites by their group number."""
+    position, rows = pair
+    return replace(rows, groups=np.arange(len(rows)) + (position << 40))
+
+
+def _placed(site: sites.Site, rows: Rows) -> sites.Site:
+    """The same, where the rows are."""
+    if isinstance(rows.target, np.ndarray):
+        return site
+    move = partial(to_device, array=rows.target)
+    return sites.Site(
+        move(site.expected), move(site.gradient), site.curvature.map(move), move(site.value)
+    )
+
+
+def from_sample(target: Target, matcher: Matcher, laplace: Approximation) -> Approximation | None:
+    """Laplace's approximation, refined by what a sample shows, if that is as good as a sweep.
+
+    With plentiful rows the refinement changes each gradient a little, and alike in like rows. The
+    sample's error in their sum is about coefficients / (2 √(rows × sample)) standard deviations.
+    """
+    data, hessian, covariance = target.loss.data, laplace.quadratic.curvature, matcher.covariance
+    size = max(costs.SAMPLE_ROWS, (matcher.mean.size / (2 * NEGLIGIBLE)) ** 2 / data.n_rows)
+    if not (covariance and isinstance(hessian, Full) and 4 * size < data.n_rows) or target.earlier:
+        return None
+    total_weight = data.total_weight
+
+    def block(rows: Rows) -> tuple[Floats, Floats, list[float]]:
+        match, a, widest, _ = matcher(rows)
+        refined = _placed(match(matcher.likelihood), rows)
+        plain = _placed(sites.expanded(matcher.likelihood, to_host(rows.target), a), rows)
+        change = rows.design.adjoint(rows.weighted(refined.gradient - plain.gradient))
+        return change, rows.design.adjoint(rows.weighted(plain.curvature.diagonal), True), [widest]
+
+    def glance(sample: Dataset) -> tuple[Floats, Floats, float]:
+        change, diagonal, widest = sample.sweep(block, outputs=len(matcher.mean) ** 2)
+        share = sample.total_weight / total_weight
+        return change / share, diagonal.sum(axis=0) / share, max(widest)
+
+    change, diagonal, widest = data.on_sample(int(size), glance)
+    spread, variances = math.sqrt(widest) / target.unit, covariance.variances()
+    moves = covariance.solve(change / matcher.dispersion)
+    shift = math.sqrt(np.max(moves**2 / variances, where=variances > 0, initial=0))
+    # A rare level, or a far row, that the sample lacks shows in the Hessian's diagonal.
+    typical = np.allclose(diagonal, hessian.column_diagonal(), rtol=0.4, atol=0)
+    if not (typical and spread < 0.2 and shift < 0.1):
+        return None
+    if shift < NEGLIGIBLE:
+        return laplace.with_origin(spread=spread)
+    quadratic = replace(laplace.quadratic, gradient=laplace.quadratic.gradient + change)
+    return replace(laplace, quadratic=quadratic).with_origin(spread=spread, refined=True)

@@ -1,0 +1,163 @@
+"""The Gaussian posterior given θ and the sites, and which way it would have θ move."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.covariance import Covariance, Full
+from oddsmith.objectives import Quadratic
+from oddsmith.posterior.approximation import Approximation, Matcher
+from oddsmith.posterior.gaussian import determined_by_matrix, effective_parameters
+from oddsmith.posterior.target import Target
+from oddsmith.priors.blocks import Match
+from oddsmith.priors.prior import Sites
+
+
+@dataclass(frozen=True)
+class State:
+    """All that the iteration changes."""
+
+    theta: Floats
+    prior: Sites
+    rows: Approximation
+
+
+class Derivatives(NamedTuple):
+    """In θ."""
+
+    score: Floats  # of ln p(θ | rows)
+    information: Floats  # about minus its Hessian, and positive definite
+    responses: Floats  # of the posterior's mean, with shape (θ, outputs, width)
+
+
+class Conditional:
+    """`likelihood` is the rows' quadratic at θ, expanded at the `mean`."""
+
+    def __init__(self, target: Target, state: State) -> None:
+        self.target, self.state, self.theta = target, state, state.theta
+        self.loss = target.loss_at(state.theta)
+        self.penalty = penalty = target.prior.gaussian(state.theta, state.prior)
+        rows, times = state.rows.given(self.loss), state.rows.origin.times
+        both = penalty.with_earlier(rows)
+        assert both.curvature
+        self.curvature, self.covariance = both.curvature, both.curvature.inverse(penalty.precision)
+        if times:
+            self.likelihood = self._by_conjugate_gradients(rows, times)
+        elif both.curvature.exact:
+            self.likelihood = rows.around(penalty.minimum(both, self.covariance))
+        else:  # the search for the mode has just ended here
+            self.likelihood = replace(rows, point=state.rows.origin.mean)
+        self.mean = self.likelihood.point
+
+    def _by_conjugate_gradients(
+        self, rows: Quadratic, times: Callable[[Floats], Floats]
+    ) -> Quadratic:
+        """An inexact curvature gives the variances, but is only a preconditioner for the mean."""
+        point, value, gradient = rows.point, rows.value, rows.gradient
+        direction, before, first = np.zeros_like(point), math.inf, None
+        for _ in range(50):
+            residual = gradient + self.penalty.finite_precision * (point - self.penalty.mean)
+            step = self.covariance.solve(residual)
+            size = float(np.vdot(residual, step))
+            if size <= max((first := first or size) / 300, 1e-8):
+                break
+            direction, before = direction * (size / before) - step, size
+            change = times(direction) / self.loss.dispersion
+            length = size / np.vdot(direction, change + self.penalty.finite_precision * direction)
+            value += length * float(np.vdot(direction, gradient + length * change / 2))
+            point, gradient = point + length * direction, gradient + length * change
+        return Quadratic(point, value, gradient, rows.curvature)
+
+    @functools.cached_property
+    def variances(self) -> Floats:
+        return self.covariance.variances()
+
+    @functools.cached_property
+    def inverse_std(self) -> Floats:
+        """One over each standard deviation, or zero for a coefficient that is held."""
+        return np.where(self.variances > 0, self.variances**-0.5, 0)
+
+    @functools.cached_property
+    def effective_parameters(self) -> float:
+        """The trace of the likelihood's curvature times the covariance."""
+        count = effective_parameters(self.variances, self.penalty.precision)
+        return max(count - determined_by_matrix(self.covariance, self.penalty), 1e-6)
+
+    @property
+    def doubt(self) -> float:
+        """The sum over the rows of a predictor's variance times its site's curvature."""
+        return self.effective_parameters * self.loss.dispersion
+
+    @functools.cached_property
+    def matches(self) -> list[Match]:
+        return self.target.prior.match(self.theta, self.state.prior, self.mean, self.variances)
+
+    @functools.cached_property
+    def learnt_fractions(self) -> Floats:
+        """How far each part of θ moves the logarithm of its variance: hardly, at a floor."""
+        blocks = zip(self.target.prior.blocks, self.theta, strict=False)
+        return np.array([block.variance(value)[1] for block, value in blocks] + [1])[
+            : len(self.theta)
+        ]
+
+    @property
+    def misfit(self) -> float:
+        """That of `Dispersion`, at the mean and over φ."""
+        return max(self.likelihood.value - self.state.rows.baseline / self.loss.dispersion, 0.0)
+
+    def matcher(self, refine: bool) -> Matcher:
+        loss, covariance = self.loss, self.covariance if refine else None
+        large = self.target.plan.hessian_cost > 1e7
+        single = (
+            large
+            and isinstance(self.curvature, Full)
+            and self.curvature.well_conditioned(self.covariance)
+        )
+        return Matcher(
+            loss.likelihood,
+            loss.dispersion,
+            self.target.copies,
+            self.mean,
+            covariance,
+            type(self.curvature),
+            single,
+            self.target.ranking,
+        )
+
+    @functools.cached_property
+    def derivatives(self) -> Derivatives:
+        """The score is the posterior average of the joint density's (Fisher's identity). The
+        information is the average of the observed and the expected, as in AI-REML, which needs
+        no traces."""
+        target, count = self.target, len(self.theta)
+        score, curvature = np.zeros((2, count))
+        couplings = np.zeros((count, *self.mean.shape))
+        for b, (block, match) in enumerate(zip(target.prior.blocks, self.matches, strict=True)):
+            score[b], curvature[b] = match.score, match.curvature
+            curvature[b] += max(0, -match.score * (1 - self.learnt_fractions[b]))  # near its floor
+            couplings[b][:, block.columns] = match.coupling
+        if target.dispersion:
+            freedom = target.dispersion.count(self.theta[-1]) - self.effective_parameters
+            score[-1], curvature[-1] = self.misfit - freedom / 2, self.misfit
+            couplings[-1] = -self.likelihood.gradient
+        elif self.state.rows.nuisance:
+            value, (first, curvature[-1], couplings[-1]) = self.state.rows.nuisance
+            moved = np.vdot(couplings[-1], self.mean - self.state.rows.quadratic.point)
+            score[-1] = -(first + curvature[-1] * (self.theta[-1] - value) + moved)
+        responses = -_solved(self.covariance, couplings)
+        shared = np.tensordot(couplings, responses, axes=((1, 2), (1, 2))) / 2
+        _, first, second = target.log_hyperprior(self.theta)
+        # The coefficients take up part of each curvature, but never nearly all of it.
+        root = np.sqrt(np.maximum(curvature - second, 0.1))
+        values, vectors = np.linalg.eigh(np.eye(count) + shared / np.outer(root, root))
+        vectors *= root[:, None]
+        return Derivatives(score + first, vectors * np.maximum(values, 0.05) @ vectors.T, responses)
+
+
+def _solved(covariance: Covariance, vectors: Floats) -> Floats:
+    return covariance.solve(vectors) if len(vectors) else vectors

@@ -1,0 +1,157 @@
+"""The one loop. It matches the sites to the posterior, and moves θ to the mode of p(θ | rows)."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith import costs
+from oddsmith.arrays import Floats
+from oddsmith.covariance import IndefiniteError
+from oddsmith.posterior.anderson import Anderson
+from oddsmith.posterior.approximation import NEGLIGIBLE, Approximation, from_sample, swept
+from oddsmith.posterior.conditional import Conditional, State
+from oddsmith.posterior.target import Target
+from oddsmith.solvers import Result
+
+TOLERANCE = NEGLIGIBLE / 2
+MAX_STEPS = 300
+
+
+class UnsettledError(ArithmeticError):
+    """The iteration found no fixed point."""
+
+
+def most_probable_theta(
+    target: Target, mode: Result, refine: bool, thorough: bool = False
+) -> Conditional:
+    """From the mode at the first θ. Without `refine` the rows' sites are Laplace's, and a
+    `thorough` refinement matches every row, whatever a sample shows."""
+    target = replace(target, ranking=mode.point)
+    state = State(target.start, target.prior.first_sites, Approximation.at_mode(target, mode))
+    if target.has_nuisance:  # its derivatives need a sweep
+        state = _rematched(Conditional(target, state), refine=False)
+    if _sweeps_are_expensive(target) and state.rows.origin.spread and not thorough:
+        laplace = settle(target, _with_spread(state, 0.0), refine=False)
+        sampled = from_sample(target, laplace.matcher(refine=True), laplace.state.rows)
+        rows = laplace.state.rows.with_origin(spread=sampled.origin.spread if sampled else math.inf)
+        rows = sampled if sampled and refine else rows
+        state = replace(laplace.state, rows=rows.with_origin(doubt=laplace.doubt))
+    return settle(target, state, refine)
+
+
+def settle(
+    target: Target, state: State, refine: bool, learn: bool = True, tolerance: float = TOLERANCE
+) -> Conditional:
+    """Iterate to the fixed point, with θ held unless it is to `learn` it.
+
+    It stops when no step would move a coefficient by `tolerance` standard deviations, or θ.
+    """
+    cells = target.plan.structure.cells(
+        target.plan.profile, target.plan.outputs, target.plan.n_rows
+    )
+    depth = int(np.clip(costs.REMEMBERED_CELLS / cells, 1, 6))
+    mixer, expensive, sweeping = Anderson(depth), _sweeps_are_expensive(target), False
+
+    def is_stale(posterior: Conditional) -> bool:
+        return _drift(posterior, expensive) > max(tolerance, NEGLIGIBLE)
+
+    for step in range(MAX_STEPS):
+        try:
+            before = after = Conditional(target, state)
+            if not sweeping and (sweeping := is_stale(before)):
+                mixer = Anderson(depth)
+            if sweeping and expensive:  # so all else is settled between sweeps
+                fresh = _rematched(before, refine)
+                frozen = _with_spread(fresh, 0.0)
+                inner = settle(target, frozen, refine, learn and not target.has_nuisance, tolerance)
+                after = Conditional(target, replace(inner.state, rows=fresh.rows))
+            elif sweeping:
+                after = Conditional(target, _rematched(before, refine))
+            image, residual = _stepped(before, after, learn)
+            if not np.isfinite(residual).all():
+                raise IndefiniteError
+        except (IndefiniteError, np.linalg.LinAlgError):
+            if (state := mixer.retreat()) is None:
+                break
+            continue
+        # Quadrature across an edge leaves a roughness that no number of steps removes.
+        if np.abs(residual).max(initial=0) < tolerance * (1 + (step / 50) ** 2):
+            return after
+        if sweeping and not (sweeping := is_stale(after)):
+            mixer, state = Anderson(depth), image
+        else:
+            state = mixer.following(state, image, residual)
+    raise UnsettledError
+
+
+def _sweeps_are_expensive(target: Target) -> bool:
+    """Whether a sweep costs much more than a factorisation."""
+    plan = target.plan
+    many = max(costs.MANY_ROWS / plan.outputs, 10 * (plan.profile.width - plan.profile.tail))
+    return plan.structure.exact and plan.n_rows > many
+
+
+def _with_spread(state: State, spread: float) -> State:
+    return replace(state, rows=state.rows.with_origin(spread=spread))
+
+
+def _rematched(posterior: Conditional, refine: bool) -> State:
+    state = posterior.state
+    rows = swept(posterior.target, posterior.matcher(refine), state.rows.sites)
+    spread = min(rows.origin.spread, 2.0) if state.rows.origin.spread else 0.0
+    return replace(state, rows=rows.with_origin(spread=spread, doubt=posterior.doubt))
+
+
+def _drift(posterior: Conditional, estimate: bool) -> float:
+    """About how far matching the rows again would move the posterior, in standard deviations.
+
+    A site answers only to its own predictor, and by the loss's third derivative. So where the
+    predictors are narrow, or have hardly moved, the sites still hold.
+    """
+    rows, hessian = posterior.state.rows, posterior.likelihood.curvature
+    origin = rows.origin
+    if not (hessian and hessian.exact) or (
+        rows.nuisance and abs(posterior.theta[-1] - rows.nuisance[0]) > 0.01
+    ):
+        return math.inf
+    if origin.spread in (0, math.inf) or not estimate:
+        return origin.spread and math.inf
+    step, count = posterior.mean - origin.mean, posterior.effective_parameters
+    moved = abs(float(np.vdot(step, hessian.times(step))))
+    second = (
+        origin.spread
+        * (moved + abs(count - origin.doubt / posterior.loss.dispersion))
+        / (4 * math.sqrt(count))
+    )
+    return max(second, origin.spread**2 / 2 * float(np.abs(step * posterior.inverse_std).max()))
+
+
+def _stepped(before: Conditional, after: Conditional, learn: bool) -> tuple[State, Floats]:
+    """The state after one more step of the prior's sites and of θ, and how far that is from
+    `before`: in standard deviations of the coefficients, in their logarithms, and in θ."""
+    target, inverse_std, theta = after.target, after.inverse_std, after.theta
+    parts = [
+        (after.mean - before.mean) * inverse_std,
+        np.log(np.where(inverse_std, before.inverse_std / inverse_std, 1)),
+    ]
+    if learn and len(theta):
+        score, information, _ = after.derivatives
+        step = np.linalg.solve(information, score)
+        # A variance's score is linear in exp(−θ), so far from the mode Newton's step is too long.
+        theta = theta + np.minimum(np.sign(step) * np.log1p(np.abs(step)), 1)
+        parts.append(
+            (theta - before.theta)
+            * np.clip(np.sqrt(information.diagonal()), 0.5, 3)
+            * np.sqrt(after.learnt_fractions)
+        )
+    state = State(theta, tuple(match.sites for match in after.matches), after.state.rows)
+    if any(sites is not None for sites in state.prior):
+        old, new = after.penalty, target.prior.gaussian(after.theta, state.prior)
+        pulls = [p.finite_precision * (after.mean - p.mean) for p in (old, new)]
+        parts.append((pulls[0] - pulls[1]) * np.sqrt(after.variances))
+        parts.append((old.finite_precision - new.finite_precision) * after.variances[:1] / 2)
+    if after.state.rows.origin.times:  # the next search for the mean starts from this one's end
+        quadratic = after.likelihood * after.loss.dispersion
+        state = replace(state, rows=replace(state.rows, quadratic=quadratic))
+    return state, np.concatenate([part.ravel() for part in parts])

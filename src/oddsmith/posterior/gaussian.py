@@ -1,0 +1,118 @@
+"""The posterior that a model keeps, in the design's own centred coordinates."""
+
+import functools
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from oddsmith.arrays import Floats
+from oddsmith.covariance import Covariance, Curvature, Full, GivenCovariance, Inverse, Widened
+from oddsmith.covariance.full import flattened
+from oddsmith.objectives import Penalty, Quadratic
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The first two axes of each array are the chains and their draws."""
+
+    coefficients: Floats
+    others: dict[str, Floats]  # each part of θ by name, as a scale, a dispersion, a shape or a rate
+
+    @property
+    def stacked(self) -> Floats:
+        return self.coefficients.reshape(-1, *self.coefficients.shape[2:])
+
+
+@dataclass(frozen=True)
+class GaussianPosterior:
+    """A diagonal prior times a quadratic likelihood, which is all that a later update needs.
+
+    The likelihood is expanded at the mean. With no curvature, this is a point.
+    """
+
+    likelihood_approximation: Quadratic
+    prior: Penalty
+    directions: Floats | None = None  # of the variance that θ's doubt adds: see `Widened`
+    sandwich: GivenCovariance | None = None  # it takes the place of the inverse Hessian
+    draws: Draws | None = None  # they take the place of the Gaussian
+
+    @classmethod
+    def at(
+        cls, mean: Floats, value: float, curvature: Curvature | None, prior: Penalty
+    ) -> "GaussianPosterior":
+        """With this mean, where the likelihood's and the prior's losses add up to `value`."""
+        rows = prior.balanced(mean, value, curvature and curvature.anonymous())
+        return cls(rows, Penalty(prior.mean, prior.precision))
+
+    @property
+    def mean(self) -> Floats:
+        return self.likelihood_approximation.point
+
+    @property
+    def curvature(self) -> Curvature | None:
+        return self.likelihood_approximation.curvature
+
+    @functools.cached_property
+    def inverse_hessian(self) -> Inverse | None:
+        return self.curvature.inverse(self.prior.precision) if self.curvature else None
+
+    @functools.cached_property
+    def covariance(self) -> Covariance | None:
+        if self.draws:
+            matrix = np.cov(flattened(self.draws.stacked).T)
+            return GivenCovariance(np.atleast_2d(matrix), len(self.mean))
+        inner = self.sandwich or self.inverse_hessian
+        return Widened(inner, self.directions) if inner and self.directions is not None else inner
+
+    def sample(self, random: np.random.Generator, count: int) -> Floats:
+        if self.draws:
+            stacked = self.draws.stacked
+            return random.choice(stacked, count, replace=count > len(stacked))
+        assert self.covariance
+        return self.mean + self.covariance.draw(random, count)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def effective_parameters(variances: Floats, precision: Floats) -> float:
+    """How many coefficients the data determine: γ of PRML 3.5.3."""
+    free = precision < np.inf
+    count = max(1, len(variances) - 1) * int(free.sum())
+    return float(count - variances.sum(axis=0)[free] @ precision[free])
+
+
+def determined_by_matrix(covariance: Covariance, prior: Penalty) -> float:
+    """How many of those it is a prior's precision matrix that determines."""
+    if not (prior.earlier and prior.earlier.curvature):
+        return 0.0
+    units = np.eye(prior.mean.size).reshape(-1, *prior.mean.shape)
+    return float(np.vdot(prior.earlier.curvature.times(units), covariance.solve(units)))
+
+
+def single_will_do(curvature: Curvature | None, inverse: Covariance | None, n_rows: float) -> bool:
+    """With a hundred rows a coefficient, float32's error in a row's variance is harmless."""
+    if not (inverse and isinstance(curvature, Full) and n_rows >= 100 * np.prod(curvature.shape)):
+        return False
+    return curvature.well_conditioned(inverse)
+
+
+def log_mass(loss: float, mean: Floats, inverse: Inverse, prior: Penalty) -> tuple[float, int]:
+    """ln ∫ exp(−quadratic likelihood) prior(w) dw, given the likelihood's `loss` at the posterior's
+    `mean`. A flat direction of the prior has unit density, and their number comes second."""
+    precision, earlier, dimensions = prior.precision, prior.earlier, max(1, len(mean) - 1)
+    here = prior.with_earlier(Quadratic(mean, loss, np.zeros_like(mean)))
+    mass, flat = -prior.added_to(here)[0] - inverse.log_determinant() / 2, precision == 0
+    if earlier is None:
+        mass += dimensions * float(np.log(precision[~flat & (precision < np.inf)]).sum()) / 2
+    else:
+        assert earlier.curvature
+        probe = np.zeros_like(mean)
+        probe[0, 0] = 1
+        flat &= (np.arange(len(flat)) == 0) & (not earlier.curvature.times(probe).any())
+        before = earlier.curvature.inverse(precision + flat)
+        least = earlier.around(prior.minimum(earlier, before))
+        mass += prior.added_to(least)[0] + before.log_determinant() / 2
+    count = dimensions * int(flat.sum())
+    return mass + count * float(np.log(2 * np.pi)) / 2, count

@@ -1,0 +1,160 @@
+"""The target's log density at many points at once, in coordinates where it is nearly N(0, I)."""
+
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from oddsmith.arrays import Floats, to_device, to_host
+from oddsmith.designs import Rows
+from oddsmith.errors import TooLargeError
+from oddsmith.posterior.conditional import Conditional
+from oddsmith.posterior.integration import principal_axes
+from oddsmith.posterior.target import Target
+
+MOST_COEFFICIENTS = 4096
+_STEP = 1e-4
+
+
+class LogDensity:
+    """ln p(w, θ | rows) less a constant. A quasi-likelihood is no density in its dispersion, so
+    that stays at the estimate in `theta`."""
+
+    def __init__(self, target: Target, theta: Floats, std: Floats) -> None:
+        self.target, self.held = target, target.loss_at(theta).dispersion
+        self.learns_dispersion = bool(target.dispersion and not target.loss.track_pearson)
+        if self.learns_dispersion or target.has_nuisance:
+            # The constants depend on no coefficient, so one table serves the whole run.
+            grid = theta[-1] + min(20 * std[-1], 16) * np.linspace(-1, 1, 161)
+            self.constant = CubicSpline(grid, self._constants(grid))
+
+    def _constants(self, grid: Floats) -> Floats:
+        target = self.target
+        if target.dispersion:
+            return target.dispersion.normaliser(grid)
+        losses = (target.loss_at(value[None]) for value in grid)
+        return np.concatenate([loss.constants(np.ones(1)) for loss in losses])
+
+    def __call__(self, coefficients: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The value, and its gradients in the coefficients and in θ."""
+        target = self.target
+        value, gradient, in_theta = target.prior.log_density(coefficients, theta)
+        loss, slope, in_nuisance = self._loss(coefficients, theta)
+        hyperprior = target.log_hyperprior(theta)
+        precision: Any = np.full(len(theta), 1 / self.held)
+        if self.learns_dispersion or target.has_nuisance:
+            own = theta[:, -1]
+            inside = (own > self.constant.x[0]) & (own < self.constant.x[-1])
+            value += np.where(inside, self.constant(own), -np.inf)
+            in_theta[:, -1] = self.constant(own, 1) - in_nuisance
+            if target.dispersion:
+                loss, precision = loss - target.dispersion.saturated, np.exp(-own)
+                in_theta[:, -1] += loss * precision
+        value += hyperprior[0].sum(axis=-1) - loss * precision
+        return value, gradient - slope * precision[:, None, None], in_theta + hyperprior[1]
+
+    def _loss(self, coefficients: Floats, theta: Floats) -> tuple[Floats, Floats, Any]:
+        target, likelihood = self.target, self.target.loss.likelihood
+        count, outputs, width = coefficients.shape
+        stacked, nuisance = coefficients.swapaxes(0, 1).reshape(-1, width), target.has_nuisance
+
+        def block(rows: Rows) -> tuple[Floats, Floats, Any]:
+            a, y = to_host(rows.predictor(stacked)).reshape(outputs, -1), to_host(rows.target)
+            weight = np.ones(len(y)) if rows.weight is None else to_host(rows.weight)
+
+            def terms(step: float) -> tuple[Floats, Floats]:
+                own = likelihood
+                if nuisance:
+                    own = likelihood.with_nuisance(np.repeat(theta[:, -1] + step, len(y)))
+                loss, slope, _ = own.terms(a, np.tile(y, count))
+                return loss.reshape(count, -1) @ weight, slope.reshape(len(stacked), -1)
+
+            loss, slope = terms(0.0)
+            slope = rows.design.adjoint(rows.weighted(to_device(slope, rows.target)))
+            return loss, slope, (terms(_STEP)[0] - loss) / _STEP if nuisance else 0.0
+
+        loss, slope, in_nuisance = target.loss.data.sweep(block, outputs=len(stacked))
+        slope = slope.reshape(outputs, count, width).swapaxes(0, 1)
+        if (earlier := target.earlier) and earlier.curvature:
+            step = coefficients - earlier.point
+            change = earlier.curvature.times(step)
+            loss = loss + (step * (earlier.gradient + change / 2)).sum(axis=(1, 2))
+            slope = slope + earlier.gradient + change
+        return loss, slope, in_nuisance
+
+
+class Whitened:
+    """The same of standard coordinates: first one for each direction of the coefficients, then θ's.
+
+    In the Gaussian approximation, the precision of direction k is pₖ(θ) = Σ shareₖ · ratio(θ), over
+    the prior's blocks and the likelihood. The coordinate is measured from the conditional mean in
+    units of 1 / √pₖ(θ). So it is centred where the rows decide, and non-centred where the prior
+    does, and the funnel of a small scale is gone.
+    """
+
+    def __init__(self, best: Conditional) -> None:
+        self.best, target, axes = best, best.target, principal_axes(best)
+        self.density = LogDensity(target, best.theta, np.linalg.norm(axes, axis=1))
+        self.axes = axes
+        if target.dispersion and not self.density.learns_dispersion:
+            self.axes = np.vstack([axes[:-1, :-1], np.zeros(len(axes) - 1)])
+        root, self.origin = _root(best), target.prior.fixed.mean
+        parts = [np.isin(np.arange(root.shape[-1]), b.columns) for b in target.prior.blocks]
+        parts.append(~np.any(parts, axis=0))  # the fixed part of the prior
+        scaled = [(root * np.sqrt(best.penalty.finite_precision * part)) for part in parts]
+        scaled = [part.reshape(len(root), -1) for part in scaled]
+        turn = np.linalg.eigh(sum(part @ part.T / 1.3**b for b, part in enumerate(scaled)))[1].T
+        *shares, self.fixed = (((turn @ part) ** 2).sum(axis=1) for part in scaled)
+        self.shares = np.array([*shares, np.maximum(1 - sum(shares) - self.fixed, 0)])
+        self.basis = turn @ root.reshape(len(root), -1)
+        units = best.inverse_std.ravel()
+        offset = (best.mean - self.origin).ravel() * units
+        self.centre = np.linalg.lstsq((self.basis * units).T, offset, rcond=1e-14)[0]
+        self.size = len(root) + self.axes.shape[1]
+
+    def place(self, position: Floats) -> tuple[Floats, ...]:
+        """The coefficients and θ, and what the chain rule needs."""
+        best, count = self.best, len(self.basis)
+        theta = best.theta + position[..., count:] @ self.axes.T
+        ratios, rates = np.ones((2, *theta.shape[:-1], len(self.shares)))
+        for b, block in enumerate(best.target.prior.blocks):
+            variance, rates[..., b] = block.variance(theta[..., b])
+            ratios[..., b] = block.variance(best.theta[b])[0] / variance
+        if best.target.dispersion:
+            ratios[..., -1] = np.exp(best.theta[-1] - theta[..., -1])
+        precision = self.fixed + ratios @ self.shares
+        mean, noise = (
+            self.centre * ratios[..., -1:] / precision,
+            position[..., :count] / np.sqrt(precision),
+        )
+        coefficients = self.origin + ((mean + noise) @ self.basis).reshape(
+            *mean.shape[:-1], *self.origin.shape
+        )
+        return coefficients, theta, ratios * rates, precision, mean, noise
+
+    def __call__(self, position: Floats) -> tuple[Floats, Floats]:
+        coefficients, theta, falls, precision, mean, noise = self.place(position)
+        value, gradient, in_theta = self.density(coefficients, theta)
+        gradient = gradient.reshape(len(position), -1) @ self.basis.T
+        through = falls * (((gradient * (mean + noise / 2) + 0.5) / precision) @ self.shares.T)
+        through[:, -1] -= (gradient * mean).sum(axis=1)
+        moving = len(self.shares) - (not self.best.target.dispersion)
+        in_theta[:, :moving] += through[:, :moving]
+        value -= np.log(precision).sum(axis=1) / 2
+        return value, np.hstack([gradient / np.sqrt(precision), in_theta @ self.axes])
+
+
+def _root(best: Conditional) -> Floats:
+    """Directions whose outer products add up to the covariance, one for each free coefficient."""
+    shape, std = best.mean.shape, np.sqrt(best.variances).ravel()
+    if best.mean.size > MOST_COEFFICIENTS:
+        raise TooLargeError(
+            f"posterior='mcmc' takes up to {MOST_COEFFICIENTS:,} coefficients, and this model has "
+            f"{best.mean.size:,}. Use posterior='auto'."
+        )
+    count = max(1, shape[0] - 1) * np.count_nonzero(best.penalty.precision < np.inf)
+    units = np.diag(best.inverse_std.ravel())
+    correlation = best.covariance.solve(units.reshape(-1, *shape)).reshape(units.shape) @ units
+    values, vectors = np.linalg.eigh(correlation)
+    root = (vectors * np.sqrt(np.maximum(values, 1e-16))).T[-count:] * std
+    return np.asarray(root.reshape(count, *shape))

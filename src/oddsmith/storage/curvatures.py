@@ -1,0 +1,50 @@
+"""A Hessian or a scatter matrix in a model file, in whichever structure it was kept."""
+
+from oddsmith.arrays import Floats
+from oddsmith.covariance import Curvature, Diagonal, Full, Kronecker, LowRank
+from oddsmith.designs import Arrow
+from oddsmith.errors import InputError
+from oddsmith.storage.fields import Node, take
+
+
+def write_curvature(curvature: Curvature) -> Node:
+    match curvature:
+        case Full(arrow, outputs):
+            return {
+                "structure": "full",
+                "columns": arrow.columns,
+                "diagonal_tail": arrow.tail,
+                "outputs": outputs,
+            }
+        case LowRank(root):
+            return {"structure": "low_rank", "root": root}
+        case Diagonal(sums, squares):
+            return {"structure": "diagonal", "sums": sums, "squares": squares}
+        case Kronecker(classes, features, span, within_span):
+            return {
+                "structure": "kronecker",
+                "classes": classes,
+                "features": features,
+                "span": span,
+                "within_span": within_span,
+            }
+    raise TypeError(f"The model file has no structure for a {type(curvature).__name__}.")
+
+
+def read_curvature(node: Node) -> Curvature:
+    match node["structure"]:
+        case "full":
+            arrow = Arrow(take(node, "columns", Floats), take(node, "diagonal_tail", Floats))
+            return Full(arrow, take(node, "outputs", int))
+        case "low_rank":
+            return LowRank(take(node, "root", Floats))
+        case "diagonal":
+            return Diagonal(take(node, "sums", Floats), take(node, "squares", Floats))
+        case "kronecker":
+            return Kronecker(
+                take(node, "classes", Floats),
+                take(node, "features", Floats),
+                take(node, "span", Floats | None),
+                take(node, "within_span", Floats | None),
+            )
+    raise InputError(f"a matrix has the unknown structure {node['structure']!r}")
