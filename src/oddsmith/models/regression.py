@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from oddsmith.arrays import Array, Floats, Mask, namespace, to_device, to_host
-from oddsmith.covariance import Covariance, Full
+from oddsmith.covariance import Covariance, Full, Widened
 from oddsmith.covariance.base import leaders
 from oddsmith.covariance.tied import Tied, Ties
 from oddsmith.designs import Rows
@@ -197,11 +197,14 @@ class Regression:
         columns = np.flatnonzero(self._like_the_rest)
         return new_levels_ties(encoder, columns, self.posterior.mean, covariance.variances())
 
-    def _covariance_for(self, rows: Rows) -> Covariance | Tied:
-        assert self.covariance
+    def _covariance_for(self, rows: Rows, given_theta: bool = False) -> Covariance | Tied:
+        covariance = self.covariance
+        assert covariance
+        if given_theta and isinstance(covariance, Widened):
+            covariance = covariance.inner
         if rows.new_levels is None:
-            return self.covariance
-        return Tied(self.covariance, self._ties, self.likelihood.outputs)
+            return covariance
+        return Tied(covariance, self._ties, self.likelihood.outputs)
 
     def _draws_for(self, rows: Rows) -> Floats | None:
         draws = self.posterior.draws
@@ -224,7 +227,10 @@ class Regression:
         a, likelihood = self.predictor(rows), self.likelihood
         if (draws := self._draws_for(rows)) is not None:
             return to_device(over_draws(draws, rows, of_draws), a)
-        variance = self._covariance_for(rows).of_rows(rows.design, likelihood.outputs, self._single)
+        # A change of θ mostly multiplies the predictors, so it never puts another class ahead.
+        # Added to a Gaussian's variance, it would.
+        covariance = self._covariance_for(rows, given_theta=self.has_classes)
+        variance = covariance.of_rows(rows.design, likelihood.outputs, self._single)
         return likelihood.averaged(a, variance)
 
     def log_odds(self, rows: Rows, method: str = "auto") -> Array:
