@@ -16,6 +16,7 @@ from . import (
     language,
     models,
     quality,
+    sampling,
     scale,
     shapes,
     survey,
@@ -28,7 +29,13 @@ SUITES = {
     "shapes": shapes.TABLES,
     "grid": grid.TABLES,
     "scale": scale.TABLES,
-    "quality": [*quality.TABLES, *coverage.TABLES, *language.TABLES, *survey.TABLES],
+    "quality": [
+        *quality.TABLES,
+        *sampling.TABLES,
+        *coverage.TABLES,
+        *language.TABLES,
+        *survey.TABLES,
+    ],
     "csv": csv_race.TABLES,
     "gpu": gpu.TABLES,
 }
