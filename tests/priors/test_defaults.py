@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import oddsmith as od
+from oddsmith.designs.sparse import Shifted
 from tests.data import FEATURES, mixed
 
 
@@ -149,3 +150,10 @@ def test_sampling_weights_give_robust_intervals_under_a_prior():
         for prior in ("auto", None)
     )
     assert_allclose(ours, flat, rtol=0.01)
+
+
+def test_many_wide_sparse_rows_are_never_written_out(monkeypatch):
+    monkeypatch.setattr(Shifted, "matrix", None)
+    X = sparse.random_array((1500, 5000), density=0.004, format="csr", rng=0)
+    y = X @ np.random.default_rng(0).normal(0, 2, 5000) > 0
+    assert od.LogisticRegression().fit(X, y).score(X, y) > 0.8

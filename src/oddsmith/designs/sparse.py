@@ -174,6 +174,13 @@ class Shifted(Design):
     def matrix(self) -> Floats:
         return np.asarray(self.inner.matrix() - self.shift)
 
+    def medians(self, weight: Floats | None) -> Floats:
+        """Those before the shift, which `mismatches` can then compare without rounding."""
+        return self.inner.medians(weight)
+
+    def mismatches(self, values: Floats, weight: Floats) -> Floats:
+        return self.inner.mismatches(values, weight)
+
     def apply(self, coefficients: Floats, squared: bool = False) -> Floats:
         product: Floats = self.inner.apply(coefficients, squared)
         if not squared:
