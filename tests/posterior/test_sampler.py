@@ -123,3 +123,15 @@ def test_probabilities_of_nearly_separated_classes_are_the_samplers():
     errors = np.abs(ours.predict_proba(X[1::2]) - drawn.predict_proba(X[1::2]))
     assert errors.max() < 0.05
     assert errors.mean() < 0.005
+
+
+def test_the_default_posterior_of_many_classes_is_the_samplers():
+    rng = np.random.default_rng(0)
+    y = np.arange(280) % 14
+    X = rng.standard_normal((280, 3)) + rng.standard_normal((14, 3))[y] * [1, 0.4, 0]
+    ours, drawn = (
+        od.LogisticRegression(posterior=method, random_state=0).fit(X, y).posterior_
+        for method in ("auto", "mcmc")
+    )
+    assert np.abs((ours.mean - drawn.mean) / drawn.std).max() < 0.15
+    assert np.median(ours.std / drawn.std) == pytest.approx(1, abs=0.1)

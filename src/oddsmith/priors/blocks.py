@@ -22,6 +22,9 @@ places for ever, so a site keeps this share of the precision that gives the same
 FARTHEST = 20.0
 """A cavity's mean is taken to lie within this many scales of the posterior's."""
 
+MANY_DIMENSIONS = 12
+"""With more, a column's own variance is well enough known to be taken at its mode."""
+
 
 class Match(NamedTuple):
     """What a block makes of a Gaussian posterior's marginals."""
@@ -111,6 +114,8 @@ class StudentBlock(Block):
         unit, dimensions = self.units / variance, max(1, len(mean) - 1)
         root, site = np.sqrt(unit), np.exp(sites[0])
         mean, variances = mean * root, variances * unit
+        if dimensions > MANY_DIMENSIONS:
+            return self._at_modes(mean, dimensions * (1 - site * variances), unit, share)
         # The cavity's precision. One that pulls with no curvature would carry a t away for ever.
         pull = site * mean - sites[1:]
         least = np.sqrt((pull**2).mean(axis=0)) / FARTHEST + 1e-9 * site
@@ -142,6 +147,22 @@ class StudentBlock(Block):
             share * float(np.vdot(coupling, mean)) / 2,
             -coupling * root,
             float((top + np.log(size) + (misfit - dimensions * np.log(under_site)) / 2).sum()),
+        )
+
+    def _at_modes(self, mean: Floats, determined: Floats, unit: Floats, share: float) -> Match:
+        """MacKay's update of each λ, and Laplace's approximation to its integral. EP's one variance
+        for all classes would not settle where a column speaks of few of them."""
+        half, squares, determined = self.freedom / 2, (mean**2).sum(axis=0), determined.clip(0)
+        mixing = (self.freedom + determined) / (self.freedom + squares)
+        curvature = half * mixing + determined**2 / (2 * (len(mean) - 1))
+        log_mass = half * (np.log(half * mixing) - mixing) + np.log(2 * np.pi / curvature) / 2
+        return Match(
+            np.vstack([np.log(mixing), np.zeros_like(mean)]),
+            mixing * unit,
+            share * float(mixing @ squares - determined.sum()) / 2,
+            share**2 * float(mixing @ squares) / 2,
+            -share * mixing * mean * np.sqrt(unit),
+            float(log_mass.sum()) - len(mixing) * math.lgamma(half),
         )
 
 
