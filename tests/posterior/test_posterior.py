@@ -114,7 +114,7 @@ def test_averaged_probabilities_and_intervals_against_sampling():
 
 def test_probit_has_an_exact_predictive():
     X, y = classes(60)
-    model = od.ProbitRegression().fit(X, y)
+    model = od.ProbitRegression("weak").fit(X, y)
     mean, std = model.predict_latent(X)
     assert_allclose(model.predict_proba(X)[:, 1], stats.norm.cdf(mean / np.sqrt(1 + std**2)))
 
