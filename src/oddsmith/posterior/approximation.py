@@ -80,18 +80,6 @@ def keeps_sites(likelihood: Likelihood) -> bool:
     return likelihood.outputs == 1 or isinstance(likelihood, Softmax)
 
 
-def _entries(curvature: RowCurvature) -> Floats:
-    """Each row's matrix, or its diagonal alone if the outputs are taken as independent."""
-    many = len(curvature.diagonal) > CORRELATED_OUTPUTS
-    return np.asarray(curvature.diagonal[None] if many else curvature.matrices())
-
-
-def _times(entries: Floats, vectors: Floats) -> Floats:
-    return np.asarray(
-        entries[0] * vectors if len(entries) == 1 else (entries * vectors).sum(axis=1)
-    )
-
-
 class Matched(NamedTuple):
     site: Callable[[Likelihood], sites.Site]  # under any likelihood
     predictors: Floats
@@ -132,20 +120,20 @@ class Matcher:
         power = (np.minimum(weight, 1) if self.copies else weight) / self.dispersion
         if old is None:
             plain = sites.expanded(self.likelihood, y, a)
-            gradient, matrices = plain.gradient, _entries(plain.curvature)
+            gradient, matrices = plain.gradient, sites.entries(plain.curvature)
         else:
-            gradient, matrices = _times(old[1:], a) - old[0], old[1:]
+            gradient, matrices = sites.times(old[1:], a) - old[0], old[1:]
         covariance, by_rows = variance.reshape(matrices.shape), self.structure is Kronecker
 
         def feel(curvature: RowCurvature) -> sites.Felt:
-            return sites.Felt.of(covariance, power * _entries(curvature), by_rows)
+            return sites.Felt.of(covariance, power * sites.entries(curvature), by_rows)
 
         if self.structure.exact:
             cavity, felt = sites.cavity(a, covariance, power * gradient, power * matrices), None
         else:
             own = sites.Felt.of(covariance, power * matrices, True).leverage if by_rows else 0
             wider, felt = covariance / (1 - own), feel
-            cavity = a + _times(wider, power * gradient), wider
+            cavity = a + sites.times(wider, power * gradient), wider
         if outputs > CORRELATED_OUTPUTS:
             apart = cavity[0], cavity[1][0]
             match = partial(sites.chained, y=y, a=a, without=apart, power=power, order=order)
@@ -177,16 +165,14 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
             )
         # A narrow row's site is so nearly Laplace's that its cavity needs no record.
         if 0.01 * unit**2 < widest < math.inf and keeps_sites(likelihood):
-            matrices = _entries(site.curvature)
-            shift = _times(matrices, a) - site.gradient
+            matrices = sites.entries(site.curvature)
+            shift = sites.times(matrices, a) - site.gradient
             kept = [(key, np.concatenate([shift[None], matrices]))]
         curvature = gathered = rows.weighted(curvature)
         log_volume = 0.0
         if felt := feel and feel(site.curvature):
-            gathered, log_volume = (
-                curvature * to_device(felt.share, rows.target),
-                felt.log_volume.sum(),
-            )
+            gathered = curvature * to_device(felt.share, rows.target)
+            log_volume = felt.log_volume.sum()
         return (
             total(value, rows.weight),
             rows.design.adjoint(rows.weighted(gradient)),

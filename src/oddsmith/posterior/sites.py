@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.covariance.base import CORRELATED_OUTPUTS
 from oddsmith.likelihoods import Likelihood, Logistic, RowCurvature, cubature
 from oddsmith.likelihoods.base import RowMatrices
 
@@ -31,16 +32,29 @@ def expanded(likelihood: Likelihood, y: Floats, a: Floats) -> Site:
     return Site(loss, gradient, curvature(), loss)
 
 
+def entries(curvature: RowCurvature) -> Floats:
+    """Each row's matrix, or its diagonal alone if the outputs are taken as independent."""
+    many = len(curvature.diagonal) > CORRELATED_OUTPUTS
+    return np.asarray(curvature.diagonal[None] if many else curvature.matrices())
+
+
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    """Each row's matrix, in the form of `entries`, times its vector."""
+    if len(matrices) == 1:
+        return np.asarray(matrices[0] * vectors)
+    return np.asarray((matrices * vectors).sum(axis=1))
+
+
 def cavity(
     a: Floats, covariance: Floats, gradient: Floats, matrices: Floats
 ) -> tuple[Floats, Floats]:
     """The mean and covariance of each row's predictors, with a site taken out."""
     if len(covariance) == 1:  # one predictor, or many that are independent
         wider = covariance / np.maximum(1 - matrices * covariance, 1e-6 if len(a) == 1 else 0.05)
-        return a + wider[0] * gradient, wider
-    kept = np.eye(len(a)) - (1 - 1e-9) * covariance.T @ matrices.T
-    wider = np.ascontiguousarray(np.linalg.solve(kept, covariance.T).T)
-    return a + (wider * gradient).sum(axis=1), wider
+    else:
+        kept = np.eye(len(a)) - (1 - 1e-9) * covariance.T @ matrices.T
+        wider = np.ascontiguousarray(np.linalg.solve(kept, covariance.T).T)
+    return a + times(wider, gradient), wider
 
 
 class Felt(NamedTuple):
@@ -208,5 +222,5 @@ def averaged(
         mean[:, rows] = likelihood.mean(points) @ weights
     site = likelihood.information(np.log(mean + 1e-300))
     site *= np.maximum(trace, 0) / (site.diagonal.sum(axis=0) + 1e-300)
-    product = (site.diagonal if covariance.ndim == 2 else site.matrices()) * covariance
+    product = entries(site) * covariance
     return Site(expected, gradient, site, expected - product.reshape(-1, len(y)).sum(axis=0) / 2)
