@@ -13,6 +13,7 @@ from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.covariance import Diagonal, Kronecker
 from oddsmith.designs import Role
 from oddsmith.errors import InputError, listed
+from oddsmith.features.bands import Bands
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.schema import Schema
 from oddsmith.features.target import Target
@@ -68,6 +69,7 @@ def summarise(
     ratio = require_ratio(model) if ratios else None
     within, columns = named_quantities(posterior)
     smooth = np.unique(layout.term[(layout.roles == Role.BASIS) & (model.bayesian or ratios)])
+    smooth = np.setdiff1d(smooth, _banded(schema))
     telling = ~np.isin(layout.term[columns], smooth) & (columns >= ratios)
     within, columns = within[np.flatnonzero(telling)], columns[telling]
     across, labels = _class_contrasts(posterior, reference, ratios)
@@ -95,6 +97,13 @@ def summarise(
         table.get("class", terms.tolist()),
         _folded(model, table[ratio or "estimate"], terms),
     )
+
+
+def _banded(schema: Schema) -> list[int]:
+    """The terms whose only bases are bands, which are read one by one as levels are."""
+    terms = enumerate(getattr(schema.encoder, "terms", ()), start=1)
+    bases = {t: [p.basis for p in term.parts if getattr(p, "basis", None)] for t, term in terms}
+    return [t for t, own in bases.items() if own and all(isinstance(b, Bands) for b in own)]
 
 
 def _with_smooth_terms(
@@ -242,6 +251,12 @@ def _reference_note(model: Regression) -> list[str]:
         for t, kind in itertools.zip_longest(terms, kinds[: len(terms)])
         for f, drops in zip(t.factors, t.contrasts, strict=True)
         if drops and kind != Kind.POOLED
+    }
+    levels |= {
+        part.name + part.basis.names[0]: None
+        for term in terms
+        for part in term.parts
+        if isinstance(getattr(part, "basis", None), Bands)
     }
     return [f"Reference levels: {', '.join(levels)}."] if levels else []
 

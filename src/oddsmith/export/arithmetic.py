@@ -63,6 +63,9 @@ class Arithmetic:
         match operation, rest:
             case "scale", (mean, deviation):
                 return apply("Div", x - mean, deviation)
+            case "clip", (low, high):
+                x = x if low == -math.inf else apply("Max", x, low)
+                return self._apply("I", x) if high == math.inf else apply("Min", x, high)
             case "/", (divisor,):
                 if isinstance(divisor, Symbol):
                     refuse(divisor.apply("Equal", 0))

@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
 from oddsmith.export.algebra import Symbol
+from oddsmith.features.bands import Bands
 from oddsmith.features.bases import Basis, Bumps, Polynomial, Spline, Steps
 from oddsmith.likelihoods import Binomial, Likelihood
 from oddsmith.likelihoods.families import Family, Gaussian
@@ -91,6 +92,13 @@ def expand(basis: Basis | None, inputs: Sequence[Symbol]) -> Expansion:
             beyond = [(first - u).apply("Max", 0), (u - last).apply("Max", 0)]
             slopes = 3 * (knots[[0, -1], None] - knots) ** 2 @ mix[2:]
             return [None, u, *cubes, *beyond], np.vstack([mix, slopes])
+        case Bands(edges, special):
+            # An ordinary value's step is that of any value, less those of the special ones.
+            features = [x.apply("Equal", value).choose(1, 0) for value in special.tolist()]
+            features += [(x < edge).choose(0, 1) for edge in edges.tolist()]
+            mix = np.eye(basis.size)
+            mix[: basis.plain, basis.plain :] -= special[:, None] >= edges
+            return features, mix
         case Bumps(centres, whitening):
             features = [_bump(inputs, centre, whitening) for centre in centres]
         case Steps(centres, width):

@@ -29,14 +29,24 @@ class Basis(ABC):
         """How many of the first functions are ordinary columns, which smoothing leaves alone."""
         return 0
 
+    @property
+    def labels(self) -> list[str]:
+        """What follows the term's name in each coefficient's."""
+        return [f"[{j + 1}]" for j in range(self.size)]
 
-def _count(name: str, value: Any, most: int) -> int:
+    @property
+    def reported(self) -> Floats | None:
+        """The matrix from the functions' coefficients to those that users see, if they differ."""
+        return None
+
+
+def whole_number(name: str, value: Any, most: int) -> int:
     if not isinstance(value, int | np.integer) or not 1 <= value <= most:
         raise InputError(f"`{name}` must be a whole number from 1 to {most:,}, not {value!r}.")
     return int(value)
 
 
-def _numbers(name: str, value: Any) -> Floats:
+def finite_numbers(name: str, value: Any) -> Floats:
     try:
         numbers = np.array(value, float)
     except (TypeError, ValueError):
@@ -56,7 +66,7 @@ class Polynomial(Basis):
 
     @classmethod
     def learn(cls, points: Floats, degree: Any = 2) -> "Polynomial":
-        if _count("degree", degree, 15) >= len(points):
+        if whole_number("degree", degree, 15) >= len(points):
             raise InputError(
                 f"A polynomial of degree {degree} needs more than {degree} distinct values."
             )
@@ -120,11 +130,11 @@ class Spline(Basis):
             raise InputError("A spline needs three distinct values, and takes `df` or `knots`.")
         u = (points[:, 0] - origin) / scale
         if knots is None:
-            count = min(_count("df", 8 if df is None else df, 100) + 1, len(u))
+            count = min(whole_number("df", 8 if df is None else df, 100) + 1, len(u))
             knots = np.quantile(u, np.linspace(0, 1, count))
         else:
-            knots = np.union1d((_numbers("knots", knots).ravel() - origin) / scale, [0, 1])
-            _count("len(knots)", len(knots) - 1, 100)
+            knots = np.union1d((finite_numbers("knots", knots).ravel() - origin) / scale, [0, 1])
+            whole_number("len(knots)", len(knots) - 1, 100)
         natural = linalg.null_space(np.vander(knots, 2).T)  # what is linear beyond the last knots
         roughness, axes = np.linalg.eigh(natural.T @ np.abs(knots[:, None] - knots) ** 3 @ natural)
         roughness = np.maximum(roughness[::-1], 1e-14 * roughness.max(initial=0))
@@ -143,6 +153,20 @@ class Spline(Basis):
     @property
     def plain(self) -> int:
         return 1
+
+    @property
+    def slopes(self) -> Floats:
+        """For each span between knots, the B-spline coefficient of each function's derivative in u.
+
+        The derivative is an average of these everywhere, so it has their sign if they agree.
+        """
+
+        def derivative(u: Floats) -> Floats:
+            gaps = u[:, None] - self.knots
+            return np.asarray(self.mix[1] + 3 * (gaps * np.abs(gaps)) @ self.mix[2:])
+
+        left, right = self.knots[:-1], self.knots[1:]
+        return 2 * derivative((left + right) / 2) - (derivative(left) + derivative(right)) / 2
 
     def __call__(self, values: Floats) -> Floats:
         u = (np.clip(values[:, 0], self.low, self.high) - self.origin) / self.scale
@@ -179,14 +203,14 @@ class Bumps(Basis):
         ):
             from sklearn.cluster import KMeans
 
-            count = min(_count("centers", centers, MAX_FUNCTIONS), len(points))
+            count = min(whole_number("centers", centers, MAX_FUNCTIONS), len(points))
             middle = points.mean(0)
             means = KMeans(count, n_init=1, random_state=random_state).fit(
                 (points - middle) / spread
             )
             centres = np.unique(middle + means.cluster_centers_ * spread, axis=0)
         else:
-            centres = _numbers("centers", centers)
+            centres = finite_numbers("centers", centers)
             centres = (
                 centres[:, None] if centres.ndim == 1 and inputs == 1 else np.atleast_2d(centres)
             )
@@ -195,7 +219,7 @@ class Bumps(Basis):
         if width is None:
             gaps = np.sort(cdist(centres / spread, centres / spread), axis=1)[:, 1:3]
             width = spread * ((np.median(gaps) if gaps.size else 0) or 1)
-        width = _numbers("width", width)
+        width = finite_numbers("width", width)
         if width.shape in ((), (inputs,)) and (width > 0).all():
             return cls(centres, np.eye(inputs) / width)
         if (
@@ -232,14 +256,14 @@ class Steps(Basis):
     def learn(cls, points: Floats, centers: Any = None, width: Any = None) -> "Steps":
         """By default, centres at even quantiles, and half of the gap between them as the width."""
         if np.ndim(centers := 10 if centers is None else centers) == 0:
-            count = _count("centers", centers, MAX_FUNCTIONS)
+            count = whole_number("centers", centers, MAX_FUNCTIONS)
             centres = np.quantile(points, (np.arange(count) + 0.5) / count)
         else:
-            centres = _numbers("centers", centers).ravel()
+            centres = finite_numbers("centers", centers).ravel()
         if width is None:
             gap = np.median(np.diff(np.sort(centres))) if len(centres) > 1 else points.std()
             width = gap / 2 or 1.0
-        if (width := _numbers("width", width)).shape or width <= 0:
+        if (width := finite_numbers("width", width)).shape or width <= 0:
             raise InputError("`width` must be a positive number.")
         return cls(centres, float(width))
 

@@ -20,16 +20,21 @@ from oddsmith.features.values import (
 MAX_DEPTH = 100
 
 OPTIONS = {
-    "C": ("reference",),
+    "C": ("reference", "levels", "monotone"),
     "poly": ("degree",),
-    "spline": ("df", "knots", "by"),
+    "spline": ("df", "knots", "by", "monotone"),
+    "bin": ("bins", "edges", "special", "monotone"),
     "gaussian": ("centers", "width"),
     "sigmoid": ("centers", "width"),
     "offset": (),
 }
 _SPELLINGS = {"factor": "C", "as.factor": "C", "s": "spline", "ns": "spline"}
-_NEAREST = {"ln": "log", "bs": "spline", "cr": "spline", "rcs": "spline", "relevel": "C"}
+_NEAREST = {"ln": "log", "relevel": "C", "pmin": "clip", "pmax": "clip"}
+_NEAREST |= dict.fromkeys(("bs", "cr", "rcs"), "spline")
 """Other programs' functions, and ours that do the same job."""
+
+SIGNS = {"increasing": 1, "decreasing": -1}
+_NO_LIMIT = (Name("None"), Name("NULL"), Name("Inf"), Name("inf"))
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,10 @@ class Variable:
         if self.function == "poly":
             inside += f", {dict(self.options).get('degree', 2)}"
         return inside if self.function in (None, "C") else f"{self.function}({inside})"
+
+    @property
+    def has_basis(self) -> bool:
+        return self.function not in (None, "C", "offset")
 
     @property
     def columns(self) -> list[str]:
@@ -76,6 +85,8 @@ def variable_of(tree: Tree) -> Variable:
             return Variable((Value("I", inputs),))
         raise _refusal(tree, "it takes a column's name.")
     options = tuple((key, _literal(tree, option)) for key, option in given.items() if key != "by")
+    if dict(options).get("monotone", "increasing") not in SIGNS:
+        raise _refusal(tree, "`monotone` is 'increasing' or 'decreasing'.")
     return Variable(inputs, function, options)
 
 
@@ -100,9 +111,12 @@ def _argument(tree: Tree, depth: int) -> Argument:
     operation = function_of(tree)
     if operation not in FUNCTIONS.keys() | ARITHMETIC.keys() | CONDITIONS.keys():
         raise _refusal(tree, _no_such(operation))
-    arguments = tuple(_argument(inner, depth + 1) for inner in tree.arguments)
-    if operation in FUNCTIONS and (len(arguments) != 1 or tree.keywords):
-        raise _refusal(tree, "it takes one argument.")
+    if operation == "clip":
+        arguments = _clipped(tree, depth)
+    else:
+        arguments = tuple(_argument(inner, depth + 1) for inner in tree.arguments)
+        if operation in FUNCTIONS and (len(arguments) != 1 or tree.keywords):
+            raise _refusal(tree, "it takes one argument.")
     if operation in ("+", "-") and len(arguments) == 1:
         if operation == "+":
             return arguments[0]
@@ -113,6 +127,24 @@ def _argument(tree: Tree, depth: int) -> Argument:
     if operation in ("==", "!=") and isinstance(arguments[0], str):
         arguments = arguments[::-1]
     return Value(operation, arguments)
+
+
+def _clipped(call: Call, depth: int) -> tuple[Argument, ...]:
+    """The value and its limits. One that is left out is infinite."""
+    given = dict(zip(("x", "low", "high"), call.arguments, strict=False)) | call.keywords
+    if "x" not in given or len(call.arguments) > 3 or given.keys() - {"x", "low", "high"}:
+        raise _refusal(call, "it takes a value, then `low` and `high`.")
+
+    def limit(name: str, default: float) -> Argument:
+        match tree := given.get(name, _NO_LIMIT[0]):
+            case Call("-", (inner,)) | inner if inner in _NO_LIMIT:
+                return default
+        return _argument(tree, depth + 1)
+
+    low, high = limit("low", -np.inf), limit("high", np.inf)
+    if isinstance(low, float) and isinstance(high, float) and low > high:
+        raise _refusal(call, f"its lower limit, {low:g}, is above its upper limit, {high:g}.")
+    return _argument(given["x"], depth + 1), low, high
 
 
 def _no_such(function: str) -> str:

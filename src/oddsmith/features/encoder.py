@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from oddsmith.designs.base import Profile
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, Table
 from oddsmith.features.centring import origin_map
-from oddsmith.features.terms import Factor, Indicator, Numeric, Term, UnseenValues
+from oddsmith.features.terms import Factor, Indicator, Monotone, Numeric, Term, UnseenValues
 from oddsmith.sources.raw import Kind
 from oddsmith.sources.source import blocks
 from oddsmith.sources.threads import each
@@ -41,7 +41,7 @@ class MatrixEncoder:
     """For a bare array, dense or sparse."""
 
     width: int
-    to_user_origin = None  # as for a table, but an array has no products
+    to_user_origin = to_reported = None  # as for a table, but an array has no products or bands
 
     @property
     def layout(self) -> Layout:
@@ -86,6 +86,7 @@ class TableEncoder:
     incomplete: frozenset[str] = frozenset()  # the columns that had missing values in training
     tail: int | None = None
     compared: tuple[Factor, ...] = ()
+    monotone: dict[str, Monotone] = field(default_factory=dict)  # by the part's name
 
     def __post_init__(self) -> None:
         """Compiled code trusts the codes and the tail, so a damaged file must stop here."""
@@ -137,6 +138,18 @@ class TableEncoder:
         """`None`, or where products are of centred columns, the sparse matrix that takes
         coefficients on this design to those on the raw columns. Both have the intercept first."""
         return origin_map(self.terms, self.spans, self.has_intercept)
+
+    @functools.cached_property
+    def to_reported(self) -> Any:
+        """`to_user_origin`, and then from the steps between bands to the bands themselves."""
+        maps = {t: _reported(self.terms[t]) for t in self.order}
+        if all(own is None for own in maps.values()):
+            return self.to_user_origin
+        blocks = (
+            sparse.eye_array(self.terms[t].width) if m is None else m for t, m in maps.items()
+        )
+        matrix = sparse.block_diag([sparse.eye_array(1), *blocks], "csr")
+        return matrix if self.to_user_origin is None else matrix @ self.to_user_origin
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -284,6 +297,16 @@ def _has_distant_column(X: Any) -> bool:
     full = some[:, np.flatnonzero(np.bincount(some.indices) == 32)].toarray()
     spread = np.ptp(full, axis=0)
     return bool(((spread > 0) & (spread < 1e-4 * np.abs(full[0]))).any())
+
+
+def _reported(term: Term) -> Any:
+    own = [p.basis.reported if isinstance(p, Numeric) and p.basis else None for p in term.numerics]
+    if all(matrix is None for matrix in own):
+        return None
+    axes = (
+        np.eye(len(p.labels)) if m is None else m for p, m in zip(term.numerics, own, strict=True)
+    )
+    return functools.reduce(sparse.kron, [*axes, sparse.eye_array(math.prod(term.grid))])
 
 
 def _role(term: Term, has_intercept: bool) -> Role:

@@ -1,8 +1,9 @@
 """Learning a table's encoder: which columns to use, their levels, their means and their bases."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 
 from oddsmith.errors import InputError, TooLargeError, listed, notify, suggestion
 from oddsmith.features import leaks
+from oddsmith.features.bands import Cutting, learn_bands
 from oddsmith.features.bases import BASES, Polynomial
 from oddsmith.features.batch import Batch
-from oddsmith.features.calls import Variable
+from oddsmith.features.calls import SIGNS, Variable
 from oddsmith.features.centring import centrable, centred
 from oddsmith.features.column import (
     ISO_DATE,
@@ -35,7 +37,7 @@ from oddsmith.features.survey import (
     survey_nothing,
     survey_table,
 )
-from oddsmith.features.terms import MISSING, Factor, Indicator, Numeric, Term
+from oddsmith.features.terms import MISSING, Factor, Indicator, Monotone, Numeric, Term
 from oddsmith.sources.limits import require_memory
 from oddsmith.sources.source import Source
 
@@ -113,7 +115,11 @@ class TableRecipe:
         used = {name: survey.columns[name] for name in self.formula.columns}
         if empty := [name for name, column in used.items() if not column.kind and n_rows]:
             raise InputError(f"Column {listed(empty)} has no values.")
+        banded = (v for v in self.formula.variables if v.function == "bin")
+        bands = learn_bands(batches, {v: _cutting(v, survey) for v in banded})
         parts = {v: self._part(v, survey) for v in self.formula.variables}
+        for variable, (basis, median) in bands.items():  # special values would spoil a mean
+            parts[variable] = Numeric(variable.name, variable.inputs, (median,), basis)
         for variable, part in parts.items():
             if isinstance(part, Numeric) and isinstance(part.basis, Polynomial):
                 gram = batches.sum(functools.partial(_products, part))
@@ -146,8 +152,9 @@ class TableRecipe:
         kinds = {name: column.kind or column.declared for name, column in used.items()}
         incomplete = frozenset(name for name, column in used.items() if column.missing)
         compared = _compared(self.formula, used, [f.column for t in terms for f in t.factors])
+        monotone = {v.name: own for v in parts if (own := _monotone(v, survey))}
         return TableEncoder(
-            tuple(terms), kinds, self.formula.has_intercept, incomplete, compared=compared
+            tuple(terms), kinds, self.formula.has_intercept, incomplete, None, compared, monotone
         ).with_tail()
 
     def _terms(self, parts: Mapping[Variable, Factor | Numeric]) -> list[Term]:
@@ -164,22 +171,47 @@ class TableRecipe:
         return terms
 
     def _part(self, variable: Variable, survey: TableSurvey) -> Factor | Numeric:
-        columns, sums, points, _ = survey
+        columns, sums, *_ = survey
         first, options = variable.inputs[0], dict(variable.options)
-        if first.is_column and variable.function not in BASES:
+        if first.is_column and not variable.has_basis:
             column = columns[first.name]
             if first.name in self.factors or (column.kind or column.declared) == "text":
-                return _factor(first.name, column, options.get("reference"))
+                return _factor(
+                    first.name, column, options.get("reference"), options.get("levels", ())
+                )
         means = tuple(_mean(sums[v], columns[v.column].example) for v in variable.inputs)
         basis = None
-        if variable.function:
-            if (distinct := points[variable.inputs]) is None:
-                raise InputError(f"No row has all the values of {variable.name}.")
-            try:
-                basis = BASES[variable.function].learn(distinct.sorted(), **options)
-            except InputError as error:
-                raise InputError(f"In {variable.name}: {error}") from None
+        if variable.function in BASES:
+            with _learning(variable, survey) as (points, options):
+                basis = BASES[variable.function].learn(points, **options)
         return Numeric(variable.name, variable.inputs, means, basis)
+
+
+@contextlib.contextmanager
+def _learning(variable: Variable, survey: TableSurvey) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A basis's distinct rows and its own options. An error gains the term's name."""
+    if (distinct := survey.points[variable.inputs]) is None:
+        raise InputError(f"No row has all the values of {variable.name}.")
+    try:
+        yield distinct.sorted(), {k: v for k, v in variable.options if k != "monotone"}
+    except InputError as error:
+        raise InputError(f"In {variable.name}: {error}") from None
+
+
+def _cutting(variable: Variable, survey: TableSurvey) -> Cutting:
+    with _learning(variable, survey) as (points, options):
+        return Cutting.of(variable.inputs[0], points, **options)
+
+
+def _monotone(variable: Variable, survey: TableSurvey) -> Monotone | None:
+    """A factor's order is that of its levels, before any is moved up to be the reference."""
+    options, name = dict(variable.options), variable.name
+    if "monotone" not in options:
+        return None
+    levels: tuple[str, ...] = ()
+    if variable.function == "C":
+        levels = _factor(name, survey.columns[name], None, options.get("levels", ())).levels
+    return Monotone(SIGNS[options["monotone"]], tuple(own for own in levels if own != MISSING))
 
 
 def _mean(sums: tuple[float, float], example: float) -> float:
@@ -243,7 +275,10 @@ def _products(part: Numeric, batch: Batch) -> Any:
     return (columns if batch.weight is None else columns * batch.weight) @ columns.T
 
 
-def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:
+def _factor(
+    name: str, column: ColumnSurvey, reference: object, order: Sequence[Any] = ()
+) -> Factor:
+    """`order`, if it is given, lists every level."""
     if column.kind is None:
         return Factor(name, (), np.zeros(0))
     if column.levels is None:
@@ -257,6 +292,8 @@ def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:
     weights = dict(column.levels.weights)
     levels = [level for level in column.order if level in weights]
     levels += in_order(weights.keys() - set(levels))
+    if order:
+        levels = _as_listed(name, levels, order)
     if column.missing:
         levels += [MISSING] * (MISSING not in weights)
         weights[MISSING] = weights.get(MISSING, 0) + column.missing_weight
@@ -268,3 +305,11 @@ def _factor(name: str, column: ColumnSurvey, reference: object) -> Factor:
         levels.insert(0, levels.pop(position))
     shares = np.array([weights[level] for level in levels], float)
     return Factor(name, tuple(levels), shares / shares.sum())
+
+
+def _as_listed(name: str, levels: list[str], order: Any) -> list[str]:
+    spelt, known = map(spell, order if isinstance(order, tuple) else [order]), level_codes(levels)
+    codes = dict.fromkeys(known.get(text, known.get(respell(text))) for text in spelt)
+    if absent := [level for code, level in enumerate(levels) if code not in codes]:
+        raise InputError(f"The `levels` of {name!r} leave out {listed(absent)}.")
+    return [levels[code] for code in codes if code is not None]

@@ -100,6 +100,7 @@ def _recipe(
         Formula.of_columns(usable) if request.formula is None else parse(request.formula, usable)
     )
     require_columns(sorted(formula.named), columns)
+    formula = _without_shaped_columns(formula)
     for name in [*formula.columns, *factors, *keep]:
         if name in taken:
             raise InputError(f"Column {name!r} is {taken[name]}, so it cannot be a feature too.")
@@ -110,6 +111,16 @@ def _recipe(
     factors += formula.factors
     recipe = TableRecipe(formula, frozenset(factors), frozenset(keep), request.centre_products)
     return recipe, tuple(offered)
+
+
+def _without_shaped_columns(formula: Formula) -> Formula:
+    """The dot leaves out a column with a monotone term, whose shape its line would undo."""
+    curves = (v for v in formula.variables if v.has_basis and "monotone" in dict(v.options))
+    shaped = {name for variable in curves for name in variable.columns}
+    terms = (
+        t for t in formula.terms if t.named or len(t.columns) > 1 or t.columns[0] not in shaped
+    )
+    return replace(formula, terms=tuple(terms)) if shaped else formula
 
 
 def _in_order_of(formula: Formula, columns: Sequence[str]) -> Formula:

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.arrays import Array, Floats, Selection, total
 from oddsmith.designs import Columns, Dense, Rows
 from oddsmith.errors import InputError
-from oddsmith.features.bases import BASES, Distinct
+from oddsmith.features.bases import Distinct
 from oddsmith.features.batch import Batch, Table
 from oddsmith.features.column import Column
 from oddsmith.features.formula import Formula
@@ -92,7 +92,7 @@ def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> Tab
         value
         for variable in variables
         for value in variable.inputs
-        if not value.is_column or variable.function in BASES
+        if not value.is_column or variable.has_basis
     ]
     sums, missing = _sums(list(dict.fromkeys(values)), batch)
     rows = glimpse(batch)
@@ -105,7 +105,7 @@ def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> Tab
     columns = Keyed(zip(table, each(survey, list(table), len(batch)), strict=True))
     points = Keyed(
         (inputs, Distinct.of(np.column_stack([evaluate(value, table) for value in inputs])))
-        for inputs in {variable.inputs for variable in variables if variable.function in BASES}
+        for inputs in {variable.inputs for variable in variables if variable.has_basis}
     )
     return TableSurvey(columns, sums, points)
 

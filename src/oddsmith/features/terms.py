@@ -34,6 +34,18 @@ class UnseenValues:
         return UnseenValues(self.missing + other.missing, self.levels | both)
 
 
+@dataclass(frozen=True)
+class Monotone:
+    """That a part's effect only rises, or only falls. A factor's does so along its `order`."""
+
+    sign: int
+    order: tuple[str, ...] = ()
+
+    @property
+    def direction(self) -> str:
+        return "increasing" if self.sign > 0 else "decreasing"
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """A column of levels. The code after the last is the unseen level, for any other value."""
@@ -94,9 +106,7 @@ class Numeric:
 
     @property
     def labels(self) -> list[str]:
-        return (
-            [f"{self.name}[{j + 1}]" for j in range(self.basis.size)] if self.basis else [self.name]
-        )
+        return [self.name + label for label in self.basis.labels] if self.basis else [self.name]
 
     def values(self, table: Table, incomplete: frozenset[str]) -> list[Floats]:
         """`incomplete` names the columns that may have missing values."""

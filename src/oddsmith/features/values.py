@@ -22,6 +22,7 @@ FUNCTIONS: dict[str, Any] = {
     "log2": np.log2,
     "sqrt": np.sqrt,
     "scale": lambda x, mean=0.0, deviation=1.0: (x - mean) / deviation,
+    "clip": np.clip,
 }
 ARITHMETIC: dict[str, Any] = {
     "+": np.add,
@@ -42,6 +43,7 @@ CONDITIONS: dict[str, Any] = {
     "!": np.logical_not,
 }
 OPERATIONS = FUNCTIONS | ARITHMETIC | CONDITIONS | {"negative": np.negative, "centred": np.subtract}
+_COUNTS = {"scale": (1, 3), "clip": (3,)}
 
 Argument: TypeAlias = "Value | float | str"
 
@@ -126,6 +128,8 @@ def _written(value: Argument, above: int) -> str:
         return value.name
     if operation == "centred":
         return _written(first, above)
+    if operation == "clip":
+        return f"clip({', '.join(_written(argument, 0) for argument in value.arguments)})"
     if operation in FUNCTIONS:
         return f"{operation}({_written(first, 0)})"
     if operation in ("negative", "!"):
@@ -174,13 +178,14 @@ def require_well_formed(value: Value) -> Value:
         if inner.is_column:
             sound = len(arguments) == 1 and isinstance(arguments[0], str)
         else:
-            counts = (1, 3) if operation == "scale" else (OPERATIONS[operation].nin,)
+            counts = _COUNTS.get(operation) or (OPERATIONS[operation].nin,)
             sound = len(arguments) in counts and bool(inner.columns)
         if not sound:
             raise InputError(f"In the formula, {operation} has the wrong arguments.")
         for argument in () if inner.is_column or inner.level_test else arguments:
             try:
                 sound = isinstance(argument, Value) or bool(np.isfinite(constant(argument)))
+                sound |= operation == "clip" and argument in (-np.inf, np.inf)
             except ValueError:
                 sound = False
             if not sound:

@@ -59,7 +59,7 @@ class Posterior(Gaussian):
     def _recoding(self) -> Any:
         """From the design's columns to the user's own, if they differ by more than a centre."""
         model, encoder = self.model, self.model.schema.encoder
-        matrix = encoder.to_user_origin
+        matrix = encoder.to_reported
         if isinstance(encoder, TableEncoder) and encoder.factors and Kind.WEAK in model.term_priors:
             weak = [t for t, kind in enumerate(model.term_priors) if kind == Kind.WEAK]
             treatment = against_references(encoder, weak)

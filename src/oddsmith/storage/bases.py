@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
+from oddsmith.features.bands import Bands
 from oddsmith.features.bases import Basis, Bumps, Polynomial, Spline, Steps
 from oddsmith.storage.fields import Node, take
 
@@ -21,6 +22,8 @@ def write_basis(basis: Basis) -> Node:
         case Spline(origin, scale, knots, mix, low, high):
             curve = {"origin": origin, "scale": scale, "knots": knots, "mix": mix}
             return {"type": "spline", **curve, "limits": [low, high]}
+        case Bands(edges, special):
+            return {"type": "bands", "edges": edges, "special": special}
         case Bumps(centres, whitening):
             return {"type": "gaussian", "centres": centres, "whitening": whitening}
         case Steps(centres, width):
@@ -38,6 +41,8 @@ def read_basis(node: Node) -> Basis:
             knots, mix = take(node, "knots", Floats), take(node, "mix", Floats)
             low, high = take({"limits": [-np.inf, np.inf]} | node, "limits", list[float])
             return Spline(origin, scale, knots, mix, low, high)
+        case "bands":
+            return Bands(take(node, "edges", Floats), take(node, "special", Floats))
         case "gaussian":
             return Bumps(take(node, "centres", Floats), take(node, "whitening", Floats))
         case "sigmoid":

@@ -7,11 +7,12 @@ import numpy as np
 from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Reader
+from oddsmith.features.calls import SIGNS
 from oddsmith.features.encoder import MatrixEncoder, TableEncoder
 from oddsmith.features.learn import Findings
 from oddsmith.features.schema import Schema
 from oddsmith.features.target import Target
-from oddsmith.features.terms import Factor, Indicator, Numeric, Term
+from oddsmith.features.terms import Factor, Indicator, Monotone, Numeric, Term
 from oddsmith.features.values import Value, require_well_formed
 from oddsmith.sources.raw import DateOrder, DecimalMark, Kind, Reading
 from oddsmith.storage.bases import read_basis, write_basis
@@ -103,6 +104,10 @@ def _write_table(encoder: TableEncoder) -> Node:
             for term in encoder.terms
         ],
         "eliminated_term": encoder.tail,
+        "monotone": [
+            {"part": name, "direction": own.direction, "order": own.order}
+            for name, own in encoder.monotone.items()
+        ],
     }
 
 
@@ -129,7 +134,13 @@ def _read_table(node: Node) -> TableEncoder:
         frozenset(name for name, column in columns.items() if take(column, "had_missing", bool)),
         take(node, "eliminated_term", int | None),
         tuple(factor for name, factor in factors.items() if name not in in_terms),
+        dict(map(_read_monotone, take({"monotone": []} | node, "monotone", list[Node]))),
     )
+
+
+def _read_monotone(node: Node) -> tuple[str, Monotone]:
+    sign = SIGNS[take(node, "direction", Literal["increasing", "decreasing"])]
+    return take(node, "part", str), Monotone(sign, tuple(take(node, "order", list[str])))
 
 
 def _write_part(part: Factor | Numeric | Indicator) -> Node:
