@@ -20,3 +20,9 @@ SAMPLE_ROWS = 4000
 
 REMEMBERED_CELLS = 2**25
 """How many numbers the Hessians of past steps may hold, to accelerate the next."""
+
+FEW_DRAWN_CELLS = 2**26
+"""So many predictions under draws are quick enough that no shortcut is sought."""
+
+MANY_DRAWN_CELLS = 2**30
+"""Past so many, an average over rows takes fewer draws."""

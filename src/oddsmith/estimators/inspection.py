@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from oddsmith.analysis import contrasts, diagnostics, effects, refits
@@ -12,8 +12,10 @@ from oddsmith.analysis.summary import summarise
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array
 from oddsmith.estimators.regression import BaseRegression
+from oddsmith.features.batch import Batch
 from oddsmith.features.model_frame import ModelFrame, read_frame
 from oddsmith.models.options import choose
+from oddsmith.sources.source import Source
 
 
 class InspectedRegression(BaseRegression):
@@ -90,6 +92,49 @@ class InspectedRegression(BaseRegression):
         with self._rows(X, y, sample_weight, offset, exposure) as frame:
             return refits.profile_intervals(self.posterior_, frame, level, names, ratios)
 
+    @contextlib.contextmanager
+    def _population(
+        self, X: Any, supplied: Collection[str] = (), **roles: Any
+    ) -> Iterator[Source[Batch]]:
+        """Rows that need no target, with their weights if X has the column that `fit` was given."""
+        schema = self.model_.schema
+        with self._reading(X) as data_source:
+            named = schema.reader.named.get("sample_weight")
+            if roles["sample_weight"] is None and named in (data_source.columns or ()):
+                roles["sample_weight"] = named
+            reader, raws = schema.reading(data_source, roles, labelled=False, supplied=supplied)
+            yield raws.map(reader.for_prediction)
+
+    def average_predictions(
+        self,
+        X: Any,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        weights: Any = None,
+        level: float = 0.95,
+        offset: Any = None,
+        exposure: Any = None,
+        random_state: Any = 0,
+    ) -> Table:
+        """The mean prediction over the rows of `X`, with its interval.
+
+        Parameters
+        ----------
+        by : str, list of str or array-like, optional
+            One average for each value of these columns, which the model need not use.
+        at : dict, optional
+            Give every row each of these values in turn, as in ``{"smoke": [0, 1]}``. The averages
+            are then standardised to the other columns of `X`.
+        weights : str or array-like, optional
+            Such as a census's counts, to poststratify. By default the column that `fit` was given.
+        random_state : int or Generator
+            The seed of the draws that a posterior's interval comes from.
+        """
+        roles = {"by": by, "sample_weight": weights, "offset": offset, "exposure": exposure}
+        scenarios = effects.scenarios_at(self.model_, {} if at is None else at)
+        with self._population(X, at or (), **roles) as batches:
+            return effects.average_predictions(self.model_, batches, scenarios, level, random_state)
+
     def marginal_effects(
         self,
         X: Any,
@@ -98,17 +143,21 @@ class InspectedRegression(BaseRegression):
         sample_weight: Any = None,
         offset: Any = None,
         exposure: Any = None,
+        by: Any = None,
+        comparison: str = "difference",
+        random_state: Any = 0,
     ) -> Table:
-        """How the mean prediction over `X` changes with each column, through any term."""
-        roles = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-        with self._reading(X) as data_source:
-            named = self.model_.schema.reader.named.get("sample_weight")
-            if sample_weight is None and named in (data_source.columns or ()):
-                roles["sample_weight"] = named
-            reader, raws = self.model_.schema.reading(data_source, roles, labelled=False)
-            columns = [columns] if isinstance(columns, str) else columns
+        """How the mean prediction over `X` changes with each column, through any term.
+
+        `comparison` is "difference" or "ratio". `by` and `random_state` are as in
+        `average_predictions`.
+        """
+        choose("comparison", comparison, ("difference", "ratio"))
+        roles = {"by": by, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+        columns = [columns] if isinstance(columns, str) else columns
+        with self._population(X, **roles) as batches:
             return effects.marginal_effects(
-                self.model_, raws.map(reader.for_prediction), columns, level
+                self.model_, batches, columns, comparison == "ratio", level, random_state
             )
 
     def residuals(

@@ -45,6 +45,7 @@ class Batch:
     offset: Floats | None = None
     groups: Column | None = None
     left_out: Counter[str] = field(default_factory=Counter)
+    by: Table = field(default_factory=dict)  # the columns that a result is broken down by
 
     def __len__(self) -> int:
         return self.n_rows
@@ -64,7 +65,8 @@ class Batch:
             features = features[index] if sparse.issparse(features) else Subset(features, index)
         rest = (self.target, self.weight, self.offset, self.groups)
         target, weight, offset, groups = (v if v is None else v[index] for v in rest)
-        return Batch(features, len(index), target, weight, offset, groups, +left_out)  # type: ignore[arg-type]
+        by = {name: column[index] for name, column in self.by.items()}
+        return Batch(features, len(index), target, weight, offset, groups, +left_out, by)  # type: ignore[arg-type]
 
 
 def matrix_of(X: Any) -> Any:
@@ -102,7 +104,7 @@ class Reader:
     """How to read a chunk. `columns` is `None` for a matrix. `named` gives each role's column.
 
     A `response` is what the formula makes of the target: a value, or successes and failures. The
-    first of its columns is then "y".
+    first of its columns is then "y". `by` names more columns to read, for `Batch.by`.
     """
 
     columns: tuple[str, ...] | None
@@ -110,12 +112,13 @@ class Reader:
     offsets: tuple[Value, ...] = ()
     response: tuple[Value, ...] = ()
     readings: dict[str, Reading] = field(default_factory=dict)
+    by: tuple[str, ...] = ()
 
     @property
     def needed(self) -> list[str]:
         values = self.offsets + (self.response if "y" in self.named else ())
         extra = [*self.named.values(), *(name for value in values for name in value.columns)]
-        return list(dict.fromkeys([*(self.columns or ()), *extra]))
+        return list(dict.fromkeys([*(self.columns or ()), *extra, *self.by]))
 
     def keeping(self, roles: Sequence[str]) -> "Reader":
         return replace(
@@ -185,6 +188,9 @@ class Reader:
             batch = Batch({name: table[name] for name in self.columns}, n_rows)
         roles = {role: table[name] for role, name in self.named.items() if role not in raw.given}
         roles |= {role: _vector(role, values, batch.n_rows) for role, values in raw.given.items()}
+        batch.by = {name: table[name] for name in self.by}
+        if (by := roles.pop("by", None)) is not None:
+            batch.by[by.name] = by
         if self.response and "y" in roles:
             roles |= self._response(table, roles, as_values="y" in raw.given)
         parts = [evaluate(value, table) for value in self.offsets]
@@ -285,7 +291,8 @@ def _vector(role: str, values: Any, n_rows: int) -> Column:
             raise InputError(f"{role} should be a 1d array, but it has shape {values.shape}.")
     if len(values) != n_rows:
         raise InputError(f"X has {n_rows:,} rows, but {role} has {len(values):,}.")
-    return read(column_of(name, values), None if role in ("y", "groups") else Reading("number"))
+    is_number = role in ("sample_weight", "offset", "exposure")
+    return read(column_of(name, values), Reading("number") if is_number else None)
 
 
 def _checked(role: str, column: Column, used: Any = slice(None)) -> Floats:

@@ -120,10 +120,18 @@ class Schema:
         return Rows(design, placed(target), placed(batch.weight), placed(batch.offset), codes, new)
 
     def reading(
-        self, data_source: DataSource, roles: Mapping[str, Any], labelled: bool
+        self,
+        data_source: DataSource,
+        roles: Mapping[str, Any],
+        labelled: bool,
+        supplied: Collection[str] = (),
     ) -> tuple[Reader, Source[Raw]]:
-        """Prepare to read new rows. A role that was a column in training is read from it again."""
-        named, given = split_roles(roles, data_source)
+        """Prepare to read new rows. A role that was a column in training is read from it again.
+
+        The role "by" may list several columns. The rows need not have the `supplied` ones.
+        """
+        by = _listed_columns(roles.get("by"), data_source.columns or ())
+        named, given = split_roles({**roles, "by": None} if by else roles, data_source)
         passed = {"offset", "exposure"} & (named.keys() | given.keys()) - self.reader.named.keys()
         if len(passed) < len(self.given):  # one may stand for the other, but not for both
             absent = next(role for role in self.given if role not in passed)
@@ -136,20 +144,21 @@ class Schema:
         if "sample_weight" in kept and kept["sample_weight"] not in (data_source.columns or ()):
             del kept["sample_weight"]
         named = {role: name for role, name in (kept | named).items() if role not in given}
-        reader = replace(self.reader, named=named, readings=self.readings)
+        reader = replace(self.reader, named=named, readings=self.readings, by=by)
         if labelled and "y" not in given and "y" not in named:
             raise InputError("This requires y to be passed, but the target y is None.")
-        if reader.columns is None and named:
+        if reader.columns is None and (named or by):
             raise InputError(
-                f"The model was fitted to an array, so `{next(iter(named))}` must be values."
+                f"The model was fitted to an array, so `{next(iter(named), 'by')}` must be values."
             )
         if reader.columns is None:
             return reader, data_source.chunks(data_source.columns or [], {}, given)
-        if (
-            data_source.columns is None
-        ):  # an array's columns are those that the table had, in its order
+        if data_source.columns is None:  # an array's columns are the table's, in its order
             reader = replace(reader, columns=self.inputs)
         else:
+            if unread := set(supplied).difference(data_source.columns):
+                read = tuple(name for name in reader.columns or () if name not in unread)
+                reader = replace(reader, columns=read)
             require_columns(reader.needed, data_source.columns)
         return reader, data_source.chunks(reader.needed, self.readings, given)
 
@@ -208,6 +217,13 @@ def _new_levels(unseen: UnseenValues) -> str:
         f"{listed(sorted(levels))} in column {name!r}" for name, levels in unseen.levels.items()
     )
     return f"Training did not see the level {'; '.join(parts)}"
+
+
+def _listed_columns(by: Any, columns: Collection[str]) -> tuple[str, ...]:
+    """A list of text is taken for names, and not for values, if it starts with a column's."""
+    names = [by] if isinstance(by, str) else by if isinstance(by, list | tuple) else []
+    are_names = columns and names and (isinstance(by, str) or names[0] in columns)
+    return tuple(dict.fromkeys(names)) if are_names else ()
 
 
 def split_roles(

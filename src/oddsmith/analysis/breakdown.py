@@ -1,0 +1,60 @@
+"""Breaking rows down by the values of some columns, in the same order whatever the chunk."""
+
+import contextlib
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith.arrays import Integers
+from oddsmith.features.column import MISSING, Column, factorise
+
+
+class Label(NamedTuple):
+    """A column's value. Labels sort in a declared order, or as numbers, or else as text."""
+
+    rank: float
+    name: str
+    value: Any
+
+
+Key = tuple[Label, ...]
+
+
+def labels_of(column: Column) -> list[Label]:
+    """One for each code, and a last for a missing value."""
+    levels = column.coded.levels
+    assert levels is not None
+    ranks = range(len(levels)) if column.ordered else map(_number, column.names)
+    return [*map(Label, ranks, column.names, levels.tolist()), Label(math.inf, MISSING, MISSING)]
+
+
+def _number(name: str) -> float:
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(name)):
+            return number
+    return np.finfo(float).max.item()
+
+
+def grouped(columns: Iterable[Column], n_rows: int) -> tuple[Integers, list[Key]]:
+    """Each row's group, and each group's labels. No group is empty."""
+    groups, keys = np.zeros(n_rows, np.intp), list[Key]([()])
+    for column in columns:
+        labels = labels_of(column)
+        codes = column.coded.values.astype(np.intp) % len(labels)
+        pairs, groups = factorise(groups.astype(np.intp) * len(labels) + codes)
+        keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs.tolist()]
+    return groups, keys
+
+
+def key_columns(
+    names: Iterable[str], keys: Sequence[Key], taken: Collection[str], suffix: str = "column"
+) -> dict[str, Any]:
+    """The keys as a table's first columns, under other names than those `taken`."""
+    columns = {}
+    for name, labels in zip(names, zip(*keys, strict=True), strict=True):
+        is_text = any(isinstance(label.value, str) for label in labels)
+        values = [label.name if is_text else label.value for label in labels]
+        columns[f"{name} ({suffix})" if name in taken else name] = values
+    return columns
