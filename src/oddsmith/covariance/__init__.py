@@ -1,8 +1,16 @@
 """Forms in which a Hessian is gathered, stored and inverted."""
 
-from oddsmith.covariance.base import Covariance, Curvature, IndefiniteError, Inverse, contrasts
+from oddsmith.covariance.base import (
+    Covariance,
+    Curvature,
+    IndefiniteError,
+    Inverse,
+    Structure,
+    contrasts,
+)
 from oddsmith.covariance.full import Full, GivenCovariance
 from oddsmith.covariance.kronecker import Kronecker
+from oddsmith.covariance.sparse import Sparse, SparseStructure
 from oddsmith.covariance.wide import Diagonal, LowRank
 from oddsmith.covariance.widened import Widened
 
@@ -16,6 +24,9 @@ __all__ = [
     "Inverse",
     "Kronecker",
     "LowRank",
+    "Sparse",
+    "SparseStructure",
+    "Structure",
     "Widened",
     "contrasts",
 ]

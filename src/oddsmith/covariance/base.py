@@ -5,8 +5,9 @@ with several outputs everything here lives on those that sum to zero over the ou
 """
 
 import functools
+import math
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar, Protocol, Self, cast
 
 import numpy as np
 from scipy.linalg import helmert
@@ -30,19 +31,26 @@ def contrasts(outputs: int) -> Floats:
     return np.asarray(helmert(outputs)) if outputs > 1 else np.ones((1, 1))
 
 
+class Structure(Protocol):
+    """How a curvature is gathered. Most kinds need to know nothing, and their class is this."""
+
+    @property
+    def exact(self) -> bool: ...
+
+    def gather(self, design: Design, rows: RowCurvature, single: bool = False) -> "Curvature": ...
+
+    def cells(self, profile: Profile, outputs: int, n_rows: int) -> float:
+        """How many numbers it holds."""
+
+
 class Curvature(ABC):
     """A sum over rows of Rᵢ ⊗ φᵢφᵢᵀ."""
 
     exact: ClassVar[bool]
 
-    @classmethod
-    @abstractmethod
-    def gather(cls, design: Design, rows: RowCurvature, single: bool = False) -> Self: ...
-
-    @staticmethod
-    @abstractmethod
-    def cells(profile: Profile, outputs: int, n_rows: int) -> float:
-        """How many numbers it holds."""
+    @property
+    def structure(self) -> Structure:
+        return cast(Structure, type(self))
 
     @property
     @abstractmethod
@@ -93,6 +101,11 @@ class Covariance(ABC):
     @abstractmethod
     def covariances(self, design: Design, single: bool = False) -> Array:
         """Each row's covariance between its predictors, with shape (outputs, outputs, rows)."""
+
+    def trace(self, curvature: Curvature) -> float:
+        """That of S times the curvature."""
+        units = np.eye(math.prod(curvature.shape)).reshape(-1, *curvature.shape)
+        return float(np.vdot(curvature.times(units), self.solve(units)))
 
     def of_rows(self, design: Design, outputs: int, single: bool = False) -> Array:
         """What averaging needs: `covariances`, or the variances of one output or of very many."""

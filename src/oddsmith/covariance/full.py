@@ -170,7 +170,7 @@ class Cholesky(_Entrywise, Inverse):
         if math.isinf(precision[:split].sum()):
             self._free = np.flatnonzero(precision[:split] < np.inf)
             schur = schur[self._free][:, self._free]
-        self._lower = _cholesky(schur, precision[self._free])
+        self._lower = cholesky(schur, precision[self._free])
         self._plain = self.outputs == 1 and len(schur) == len(precision)
 
     def _with_tail(self, free: Floats, tail: Floats, size: int) -> Floats:
@@ -233,7 +233,7 @@ class Cholesky(_Entrywise, Inverse):
         return Arrow(np.concatenate([head, cross]), tail)
 
 
-def _cholesky(matrix: Floats, precision: Floats) -> Floats:
+def cholesky(matrix: Floats, precision: Floats) -> Floats:
     """Beside huge collinear columns a prior is lost in rounding. A trace more stands in for it."""
     for trace in (0.0, 1e-13, 1e-10, 1e-7):
         work = matrix.copy()

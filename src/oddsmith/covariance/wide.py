@@ -16,6 +16,7 @@ from oddsmith.covariance.base import (
     Curvature,
     IndefiniteError,
     Inverse,
+    Structure,
     less_average,
     scattered,
 )
@@ -123,7 +124,7 @@ class LowRank(Curvature):
             root = np.asarray(np.linalg.qr(root, mode="r"))
         return LowRank(np.linalg.eigh(root @ root.T)[1].T @ root)
 
-    def as_structure(self, structure: type[Curvature], tail: int) -> Curvature:
+    def as_structure(self, structure: Structure, tail: int) -> Curvature:
         """For when more rows have made the rank high."""
         if structure is Diagonal:
             return Diagonal((self.root[:, 0] @ self.root)[None], (self.root**2).sum(axis=0)[None])

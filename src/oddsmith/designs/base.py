@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from oddsmith import costs
 from oddsmith.arrays import Array, Floats, Selection, namespace, take, to_device, to_host
 from oddsmith.designs.arrow import Arrow
+
+if TYPE_CHECKING:
+    from oddsmith.designs.sparse import Compressed
 
 
 class Profile(NamedTuple):
@@ -77,6 +80,13 @@ class Design(ABC):
     @abstractmethod
     def stacked(self, parts: Sequence[Self]) -> "Design":
         """The rows of `parts`, which are blocks of designs like this one."""
+
+    def compressed(self) -> "Compressed":
+        """Φ with as many of its columns as may be in compressed rows."""
+        from oddsmith.designs.sparse import Compressed, Entries
+
+        matrix = to_host(self.matrix())
+        return Compressed(Explicit(matrix[:, :1]), Entries.of(matrix[:, 1:]))
 
     def medians(self, weight: Floats | None) -> Floats:
         """A value of each column: the one that most rows hold, if there is such."""

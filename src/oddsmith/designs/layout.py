@@ -19,6 +19,15 @@ class Role(enum.IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
+class Bar:
+    """A term such as (1 + x | g), whose effects are correlated within each level."""
+
+    grouping: str
+    effects: tuple[str, ...]
+    columns: Integers  # a row for each effect, and a column for each level and the unseen one
+
+
+@dataclass(frozen=True, eq=False)
 class Layout:
     """One entry for each column, in the design's order: dense columns, then coded ones.
 
@@ -36,6 +45,7 @@ class Layout:
     named: Mask  # for each of `terms`, whether a formula spells it out
     has_intercept: bool = True
     tail: int = 0
+    bars: tuple[Bar, ...] = ()  # their columns are the design's last
 
     @classmethod
     @functools.lru_cache(maxsize=16)
@@ -59,6 +69,10 @@ class Layout:
     @functools.cached_property
     def numeric(self) -> Mask:
         return np.asarray((self.roles == Role.NUMBER) | (self.roles == Role.BASIS))
+
+    @functools.cached_property
+    def grouped(self) -> Mask:
+        return np.arange(self.width) >= self.width - sum(bar.columns.size for bar in self.bars)
 
     def of_column(self, column: str) -> Mask:
         """The coefficients of the terms that are made from that one column."""

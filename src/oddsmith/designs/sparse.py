@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,11 @@ class Entries:
     columns: Integers
     data: Floats | None
     width: int
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "Entries":
+        rows = sparse.csr_array(matrix)
+        return cls(rows.indptr, rows.indices, rows.data, matrix.shape[1])
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -57,6 +62,14 @@ class Entries:
         """For the kernels. Unsigned indices spare them a test for negative ones."""
         data = np.square(self.data, dtype=float) if squared and self.data is not None else self.data
         return *(a.view(f"u{a.itemsize}") for a in (self.starts, self.columns)), data
+
+
+class Compressed(NamedTuple):
+    """Φ = [dense, entries] − 1 shiftᵀ."""
+
+    dense: Design
+    entries: Entries
+    shift: Floats | None = None
 
 
 class Mixed(Design):
@@ -96,6 +109,9 @@ class Mixed(Design):
         rows = np.repeat(np.arange(len(self)), np.diff(entries.starts))
         matrix[:, self.split :][rows, entries.columns] = 1 if entries.data is None else entries.data
         return matrix
+
+    def compressed(self) -> Compressed:
+        return Compressed(self.dense, self.entries)
 
     def medians(self, weight: Floats | None) -> Floats:
         entries, rows = self.entries, np.ones(len(self)) if weight is None else weight
@@ -173,6 +189,9 @@ class Shifted(Design):
 
     def matrix(self) -> Floats:
         return np.asarray(self.inner.matrix() - self.shift)
+
+    def compressed(self) -> Compressed:
+        return self.inner.compressed()._replace(shift=self.shift)
 
     def medians(self, weight: Floats | None) -> Floats:
         """Those before the shift, which `mismatches` can then compare without rounding."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith import costs
 from oddsmith.arrays import Floats, to_host
-from oddsmith.covariance import Curvature, Diagonal, Full, Kronecker, LowRank
+from oddsmith.covariance import Diagonal, Full, Kronecker, LowRank, SparseStructure, Structure
 from oddsmith.designs import Arrow
 from oddsmith.designs.base import Profile
 from oddsmith.objectives import Dataset, HessianRequest, Objective
@@ -46,7 +46,7 @@ class Plan:
     n_rows: int
     slowness: float
     outputs: int
-    structure: type[Curvature]
+    structure: Structure
     concave: bool = True
     quadratic: bool = False
     near_edge: bool = False  # of the link's range, where curvature changes at every step
@@ -66,7 +66,7 @@ class Plan:
         row += 2 * self.profile.sparse * self.outputs
         return (4e4 + self.n_rows * row) * self.slowness
 
-    def cost(self, structure: type[Curvature], fraction: float = 1.0) -> float:
+    def cost(self, structure: Structure, fraction: float = 1.0) -> float:
         """That of gathering and inverting a curvature, in passes."""
         (width, dense, sparse, tail, _), outputs = self.profile, self.outputs
         row = (0 if sparse else 18) + dense * (dense / 70 + 0.5) + sparse * (sparse / 2 + dense)
@@ -75,6 +75,9 @@ class Plan:
             return 1.0
         if structure is LowRank:
             work = self.n_rows * width * (10 + self.n_rows / 12)
+        elif isinstance(structure, SparseStructure):
+            cells = structure.cells(self.profile, outputs, 0)
+            work = structure.pattern.dimensions**2 * (5e4 + gram) + 20 * cells
         elif structure is Kronecker:
             work = (
                 gram
@@ -103,7 +106,7 @@ class Plan:
         """Curvatures from the cheapest that is worth having to the best."""
 
         def preconditioner(
-            structure: type[Curvature], fraction: float = 1.0, single: bool = True
+            structure: Structure, fraction: float = 1.0, single: bool = True
         ) -> Preconditioner:
             # Looking for unusual rows costs half a pass, so tame data go without at first.
             variance = (
@@ -119,7 +122,7 @@ class Plan:
             gather = HessianRequest(structure, not self.concave, single, fraction, variance, along)
             return Preconditioner(gather, self.cost(structure, fraction))
 
-        def fraction(structure: type[Curvature], weights: int) -> float:
+        def fraction(structure: Structure, weights: int) -> float:
             """A sketch of m rows cuts the gap about m / weights times in each step."""
             least = 10 * weights / self.n_rows
             wanted = max(least, min(0.25 / self.cost(structure), 100 * least))

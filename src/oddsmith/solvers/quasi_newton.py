@@ -100,8 +100,8 @@ class QuasiNewton(Method):
             self._last_decrease = after.predicted_decrease or math.inf
             structures = [preconditioner.gather.structure for preconditioner in schedule]
             self._stage = (
-                structures.index(type(after.curvature))
-                if type(after.curvature) in structures
+                structures.index(after.curvature.structure)
+                if after.curvature.structure in structures
                 else 0
             )
         self._memory = _Memory()
