@@ -34,7 +34,7 @@ def problem(kind, outputs, n=600):
     rows = RowCurvature(random.random((1, n)) / 4)
     if outputs > 1:
         rows = Softmax(outputs).information(random.standard_normal((outputs, n)))
-    pattern = Pattern.of(np.arange(width), 5, np.zeros((2, 0), int), outputs)
+    pattern = Pattern.unlinked(np.arange(width), 5, outputs)
     curvature = SparseStructure(pattern.with_keys([pattern.keys_in(design)])).gather(design, rows)
     precision = np.r_[0.01, 1, 1, np.inf, random.uniform(1, 3, width - 5), np.inf]
 

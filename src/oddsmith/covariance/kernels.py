@@ -19,7 +19,7 @@ def position(starts: Integers, rows: Integers, row: int, column: int) -> int:
         half = size >> 1
         low += half * (rows[low + half] <= row)
         size -= half
-    return low if rows[low] == row else -1  # type: ignore[no-any-return]
+    return low if rows[low] == row else -1
 
 
 @compiled

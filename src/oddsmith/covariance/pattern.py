@@ -42,13 +42,13 @@ class Lower(NamedTuple):
 
 
 def keys_of(first: Integers, second: Integers) -> Integers:
-    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+    return np.asarray(np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second))
 
 
 def distinct(keys: Integers) -> Integers:
     """`np.unique`, which would hash them, more slowly."""
     keys = np.sort(keys)
-    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
+    return np.asarray(keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +65,20 @@ class Pattern:
     outputs: int = 1
 
     @classmethod
-    def of(cls, order: Integers, head: int, pairs: Integers, outputs: int) -> "Pattern":
-        """`pairs` has two rows of the design's columns."""
-        first, second = np.argsort(order)[pairs] - head
-        keys = keys_of(first, second)[np.minimum(first, second) >= 0]
-        return cls(order, head, Lower.of(keys, len(order) - head), outputs)
+    def unlinked(cls, order: Integers, head: int, outputs: int) -> "Pattern":
+        return cls(order, head, Lower.of(np.zeros(0, int), len(order) - head), outputs)
 
     def require_sound(self) -> None:
         """Compiled code trusts it, so a damaged file must stop here."""
         (starts, rows), size = self.links, len(self.order) - self.head
-        sound = self.head > 0 and np.array_equal(np.sort(self.order), np.arange(len(self.order)))
-        sound = sound and len(starts) == size + 1 and starts[0] == 0 and starts[-1] == len(rows)
-        sound = sound and (np.diff(starts) > 0).all() and ((rows >= 0) & (rows < size)).all()
-        if not (sound and np.array_equal(Lower.of(self.keys, size).rows, rows)):
+        if not (
+            self.head > 0
+            and np.array_equal(np.sort(self.order), np.arange(len(self.order)))
+            and (len(starts), starts[0], starts[-1]) == (size + 1, 0, len(rows))
+            and (np.diff(starts) > 0).all()
+            and ((rows >= 0) & (rows < size)).all()
+            and all(map(np.array_equal, Lower.of(self.keys, size), self.links))
+        ):
             raise InputError("The Hessian's pattern contradicts itself.")
 
     @property
@@ -107,6 +108,11 @@ class Pattern:
     def with_keys(self, keys: list[Integers]) -> "Pattern":
         links = Lower.of(np.concatenate([self.keys, *keys]), len(self.order) - self.head)
         return Pattern(self.order, self.head, links, self.outputs)
+
+    def with_pairs(self, pairs: Integers) -> "Pattern":
+        """`pairs` has two rows of the design's columns."""
+        first, second = self.place[pairs] - self.head
+        return self.with_keys([keys_of(first, second)[np.minimum(first, second) >= 0]])
 
     @property
     def dimensions(self) -> int:

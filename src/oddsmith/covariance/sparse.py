@@ -136,7 +136,7 @@ class Sparse(Curvature):
     def widened(self, index: Integers, width: int, tail: int) -> "Sparse":
         old = self.form.pattern
         order = np.append(index[old.order], np.setdiff1d(np.arange(width), index))
-        return self.on(Pattern.of(order, old.head, index[old.pairs], old.outputs))
+        return self.on(Pattern.unlinked(order, old.head, old.outputs).with_pairs(index[old.pairs]))
 
     def inverse(self, precision: Floats) -> "Eliminated":
         return Eliminated(self, precision)
@@ -264,7 +264,7 @@ class Eliminated(Inverse):
         def diagonal(border: Floats, values: Floats, *_: Floats) -> Floats:
             return np.append(border.diagonal(), values[pattern.links.starts[:-1]])[pattern.place]
 
-        return np.einsum("kkp->kp", self._by_class(diagonal)).copy()
+        return np.array(np.einsum("kkp->kp", self._by_class(diagonal)))
 
     def trace(self, curvature: Curvature) -> float:
         assert isinstance(curvature, Sparse)

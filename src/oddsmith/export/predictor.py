@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.errors import InputError
+from oddsmith.covariance.base import scattered
+from oddsmith.errors import InputError, TooLargeError
 from oddsmith.export.algebra import Algebra, Levels, Symbol
 from oddsmith.export.arithmetic import Arithmetic
 from oddsmith.export.functions import Expansion, expand
 from oddsmith.features.encoder import MatrixEncoder, TableEncoder
-from oddsmith.features.terms import Indicator, Numeric
+from oddsmith.features.terms import Combination, Factor, Indicator, Numeric
 from oddsmith.features.values import Value
 from oddsmith.models.predict import Model
 from oddsmith.sources.raw import Kind
 
 Role = str | float | None
 
+LARGEST_GRID = 2**21
 LOG_OF_ZERO = -1e300  # SQL has no portable infinity
 
 
@@ -45,7 +47,9 @@ class Predictor:
                 name: Levels.of(factor, encoder.kinds[name])
                 for name, factor in encoder.factors.items()
             }
-            for name in dict.fromkeys(f.column for term in encoder.terms for f in term.factors):
+            for name in dict.fromkeys(
+                f.column for term in encoder.terms if term.bar is None for f in term.factors
+            ):
                 self._refuse_levels(self._levels[name])
             parts = dict.fromkeys(part for term in encoder.terms for part in term.numerics)
             self._parts = {part: self._expanded(part) for part in parts}
@@ -82,11 +86,10 @@ class Predictor:
             for axis, (simple, mix) in enumerate(parts):
                 table = np.moveaxis(np.tensordot(mix, table, (1, axis)), 0, axis)
                 products = [_times(left, right) for left in products for right in simple]
-            factors = [self._levels[factor.column] for factor in term.factors]
             tables = table.reshape(len(products), *term.grid, -1)
             for product, cells in zip(products, tables, strict=True):
-                if factors:
-                    found = self.algebra.look_up(factors, cells)
+                if term.factors:
+                    found = self._look_up(term.factors, cells)
                     by_level.append(found if product is None else found * product)
                 elif product is None:
                     intercept = intercept + cells
@@ -94,6 +97,35 @@ class Predictor:
                     features.append(product)
                     slopes.append(cells)
         return [self.algebra.linear(features, np.vstack(slopes), intercept), *by_level]
+
+    def _look_up(self, factors: Sequence[Factor], cells: Floats) -> Symbol:
+        levels = [self._levels[name] for factor in factors for name in factor.columns]
+        if not isinstance(combination := factors[0], Combination):
+            return self.algebra.look_up(levels, cells)
+        shape = [own.unseen_level + 1 for own in levels]
+        codes = np.unravel_index(combination.keys, shape)
+        # Where one column names the group, as with nesting, the others need only agree with it.
+        for finest, own in zip(levels, codes, strict=True):
+            if len(np.unique(own)) == len(own):
+                placed = functools.partial(
+                    scattered, index=own, width=finest.unseen_level + 1, axis=0
+                )
+                found = self.algebra.look_up([finest], placed(cells[:-1]))
+                for other, expected in zip(levels, codes, strict=True):
+                    if other is not finest:
+                        actual = np.arange(other.unseen_level + 1.0)[:, None]
+                        agree = self.algebra.look_up([other], actual).apply(
+                            "Equal", self.algebra.look_up([finest], placed(1.0 * expected[:, None]))
+                        )
+                        found = found * agree.choose(1, 0)
+                return found
+        if math.prod(shape) > LARGEST_GRID:
+            raise TooLargeError(
+                f"To export {combination.name!r}, make it one column: its columns have over "
+                f"{LARGEST_GRID:,} combinations."
+            )
+        grid = scattered(cells[:-1], combination.keys, math.prod(shape), 0)
+        return self.algebra.look_up(levels, grid.reshape(*shape, -1))
 
     def _expanded(self, part: Numeric | Indicator) -> Expansion:
         if isinstance(part, Indicator):

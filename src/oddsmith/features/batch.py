@@ -113,6 +113,7 @@ class Reader:
     response: tuple[Value, ...] = ()
     readings: dict[str, Reading] = field(default_factory=dict)
     by: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()  # features that the rows lack, and that count as missing
 
     @property
     def needed(self) -> list[str]:
@@ -186,6 +187,8 @@ class Reader:
             held, n_rows = self.parsed(raw).X
             table = {name: read(column, self.readings.get(name)) for name, column in held.items()}
             batch = Batch({name: table[name] for name in self.columns}, n_rows)
+            for name in self.absent:
+                batch.features[name] = Column(name, "number", np.full(n_rows, np.nan))
         roles = {role: table[name] for role, name in self.named.items() if role not in raw.given}
         roles |= {role: _vector(role, values, batch.n_rows) for role, values in raw.given.items()}
         batch.by = {name: table[name] for name in self.by}

@@ -30,12 +30,13 @@ class _Shape:
     monomial: frozenset[tuple[Value, int]]
     bases: frozenset[str]
     factors: frozenset[str]
+    bar: int | None
 
     @classmethod
     def of(cls, term: Term) -> "_Shape":
         bases = frozenset(part.name for part in term.numerics if not _is_plain(part))
         factors = frozenset(factor.name for factor in term.factors)
-        return cls(frozenset(_powers_in(term).items()), bases, factors)
+        return cls(frozenset(_powers_in(term).items()), bases, factors, term.bar)
 
     def lowered(self, values: Sequence[Value]) -> Iterator["_Shape"]:
         """With every choice of lower or equal powers of `values`."""
@@ -88,12 +89,12 @@ class _Hosts:
         ranked = sorted(enumerate(self.terms), key=lambda t: (len(t[1].grid), sum(t[1].contrasts)))
         for t, term in ranked:
             shape = _Shape.of(term)
-            self._by_numerics.setdefault((shape.monomial, shape.bases), []).append(
+            self._by_numerics.setdefault((shape.monomial, shape.bases, shape.bar), []).append(
                 (shape.factors, t)
             )
 
     def of(self, shape: _Shape) -> int | None:
-        candidates = self._by_numerics.get((shape.monomial, shape.bases), ())
+        candidates = self._by_numerics.get((shape.monomial, shape.bases, shape.bar), ())
         return next((t for factors, t in candidates if factors >= shape.factors), None)
 
 

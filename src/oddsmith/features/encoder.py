@@ -13,6 +13,7 @@ from scipy import sparse
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.designs import Columns, Dense, Design, Entries, Filled, Layout, Mixed, Role
 from oddsmith.designs.base import Profile
+from oddsmith.designs.layout import Bar
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch, Table
 from oddsmith.features.centring import origin_map
@@ -91,8 +92,9 @@ class TableEncoder:
     def __post_init__(self) -> None:
         """Compiled code trusts the codes and the tail, so a damaged file must stop here."""
         factors = [factor for term in self.terms for factor in term.factors]
-        consistent = all(factor.levels == self.factors[factor.column].levels for factor in factors)
+        consistent = all(factor.levels == self._coded[factor.column].levels for factor in factors)
         tail = None if self.tail is None else self.terms[self.tail]
+        consistent &= all(len(term.factors) == 1 for term in self.terms if term.bar is not None)
         if not consistent or (
             tail and not (self.tail in self.spans and tail.factors and tail.slots == 1)
         ):
@@ -106,16 +108,32 @@ class TableEncoder:
         sizes = [term.width if term.factors and term.slots == 1 else 0 for term in self.terms]
         return (
             replace(self, tail=int(np.argmax(sizes)))
-            if max(sizes, default=0) >= SHORTEST_TAIL
+            if max(sizes, default=0) >= SHORTEST_TAIL and not self.bars
             else self
         )
 
     @functools.cached_property
     def order(self) -> list[int]:
         """The terms in the design's order."""
+        terms = self.terms
         return sorted(
-            range(len(self.terms)), key=lambda t: (bool(self.terms[t].factors), t == self.tail)
+            range(len(terms)),
+            key=lambda t: (bool(terms[t].factors), terms[t].bar is not None, t == self.tail),
         )
+
+    @functools.cached_property
+    def bars(self) -> list[list[int]]:
+        """The terms of each bar."""
+        numbers = dict.fromkeys(term.bar for term in self.terms if term.bar is not None)
+        return [[t for t, term in enumerate(self.terms) if term.bar == bar] for bar in numbers]
+
+    @functools.cached_property
+    def groupings(self) -> frozenset[str]:
+        """The names of the factors that only ever follow a bar, and of their columns."""
+        groups = [term.factors[0] for term in self.terms if term.bar is not None]
+        others = (p for t in self.terms for p in (t.parts if t.bar is None else t.numerics))
+        names = {name for factor in groups for name in (factor.name, *factor.columns)}
+        return frozenset(names.difference(*(part.columns for part in others)))
 
     @functools.cached_property
     def spans(self) -> dict[int, slice]:
@@ -127,7 +145,8 @@ class TableEncoder:
 
     @functools.cached_property
     def factors(self) -> dict[str, Factor]:
-        return self._coded | {factor.column: factor for factor in self.compared}
+        simple = [part for factor in self._coded.values() for part in factor.simple]
+        return {factor.column: factor for factor in (*simple, *self.compared)}
 
     @functools.cached_property
     def _coded(self) -> dict[str, Factor]:
@@ -177,7 +196,13 @@ class TableEncoder:
             np.array([False, *(term.named for term in self.terms)]),
             self.has_intercept,
             0 if self.tail is None else self.terms[self.tail].width,
+            tuple(map(self._bar, self.bars)),
         )
+
+    def _bar(self, members: list[int]) -> Bar:
+        effects = tuple(effect for t in members for effect in self.terms[t].effects)
+        columns = np.r_[tuple(self.spans[t] for t in members)].reshape(len(effects), -1)
+        return Bar(self.terms[members[0]].factors[0].name, effects, columns)
 
     @property
     def profile(self) -> Profile:
@@ -252,6 +277,11 @@ class TableEncoder:
 
     def extended(self, new: dict[str, set[str]]) -> tuple["TableEncoder", Widening]:
         """With more levels."""
+        for name, factor in self._coded.items():
+            if len(factor.simple) > 1 and not new.keys().isdisjoint([name, *factor.columns]):
+                raise InputError(
+                    f"Later rows cannot add groups to {name!r}. Make it one column of the table."
+                )
         grown = {
             name: Factor(
                 name, (*f.levels, *sorted(new[name])), np.append(f.shares, np.zeros(len(new[name])))
@@ -315,4 +345,4 @@ def _role(term: Term, has_intercept: bool) -> Role:
         return Role.LEVEL if isinstance(term.parts[0], Indicator) else Role.NUMBER
     if term.numerics:
         return Role.SLOPE
-    return Role.PAIR if term.grid == (3,) and has_intercept else Role.LEVEL
+    return Role.PAIR if term.grid == (3,) and has_intercept and term.bar is None else Role.LEVEL

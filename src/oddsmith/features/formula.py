@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,22 +14,40 @@ from oddsmith.features.values import Value
 MAX_TERMS = 20_000
 
 
+Key = tuple[frozenset[Variable], "Grouping | None"]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """What follows a bar. Terms with the same `number` have correlated effects."""
+
+    columns: tuple[str, ...]
+    number: int
+
+
 @dataclass(frozen=True)
 class Product:
-    """A term. It is `named` if the formula spells it out, with no help from the dot."""
+    """A term. It is `named` if the formula spells it out, with no help from the dot.
+
+    With a `bar` it varies by group, and there the intercept is the term with no variables.
+    """
 
     variables: tuple[Variable, ...]
     named: bool = True
+    bar: Grouping | None = None
 
     @property
-    def key(self) -> frozenset[Variable]:
-        return frozenset(self.variables)
+    def key(self) -> Key:
+        return frozenset(self.variables), self.bar
 
     @property
     def columns(self) -> list[str]:
-        return [column for variable in self.variables for column in variable.columns]
+        own = [column for variable in self.variables for column in variable.columns]
+        return own + list(self.bar.columns if self.bar else ())
 
     def __mul__(self, other: "Product") -> "Product":
+        if self.bar or other.bar:
+            raise _misplaced_bar()
         variables = tuple(dict.fromkeys(self.variables + other.variables))
         return Product(variables, self.named and other.named)
 
@@ -52,7 +71,12 @@ class Formula:
 
     @functools.cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for v in self.variables for column in v.columns))
+        return list(dict.fromkeys(column for term in self.terms for column in term.columns))
+
+    @property
+    def groupings(self) -> list[str]:
+        """The columns that follow a bar."""
+        return list(dict.fromkeys(c for t in self.terms if t.bar for c in t.bar.columns))
 
     @property
     def values(self) -> list[Value]:
@@ -60,8 +84,10 @@ class Formula:
 
     @property
     def factors(self) -> list[str]:
-        """The columns in `C()`."""
-        return [variable.name for variable in self.variables if variable.function == "C"]
+        """The columns in `C()`, and those that only ever follow a bar."""
+        used = {column for variable in self.variables for column in variable.columns}
+        named = [variable.name for variable in self.variables if variable.function == "C"]
+        return named + [name for name in self.groupings if name not in used]
 
     def rewritten(self, change: Callable[[Value], Value]) -> "Formula":
         """See `Value.rewritten`."""
@@ -93,13 +119,13 @@ def response_of(text: str) -> tuple[Value, ...]:
 
 
 def parse(text: str, columns: Sequence[str]) -> Formula:
-    """`columns` are those that `.` stands for, less any that the target or an offset uses."""
+    """`columns` are those that `.` stands for, less the target's, offsets' and groups'."""
     with _shallow():
         right = _sides(text)[1]
-        offsets = tuple(
-            _offset(term) for term in _Expansion(()).terms(right, top=True) if _is_offset(term)
-        )
+        spelt = _Expansion(()).terms(right, top=True)
+        offsets = tuple(_offset(term) for term in spelt if _is_offset(term))
         taken = {name for value in (*offsets, *response_of(text)) for name in value.columns}
+        taken.update(Formula(tuple(spelt)).groupings)
         expansion = _Expansion([name for name in columns if name not in taken])
         terms = [term for term in expansion.terms(right, top=True) if not _is_offset(term)]
     # A column in C() is a factor everywhere, so `. + C(x)` does not hold it twice.
@@ -107,10 +133,17 @@ def parse(text: str, columns: Sequence[str]) -> Formula:
 
     def with_factors(term: Product) -> Product:
         variables = (v if v.function else factors.get(v.inputs, v) for v in term.variables)
-        return Product(tuple(dict.fromkeys(variables)), term.named)
+        return replace(term, variables=tuple(dict.fromkeys(variables)))
 
-    ordered = sorted(_distinct(map(with_factors, terms)), key=lambda term: len(term.variables))
+    ordered = sorted(
+        _distinct(map(with_factors, terms)),
+        key=lambda term: (term.bar.number if term.bar else -1, len(term.variables)),
+    )
     return Formula(tuple(ordered), expansion.has_intercept, offsets, frozenset(expansion.named))
+
+
+def has_groups(text: str) -> bool:
+    return "|" in text and bool(parse(text, ()).groupings)
 
 
 @contextlib.contextmanager
@@ -135,21 +168,21 @@ def _is_offset(term: Product) -> bool:
 
 
 def _offset(term: Product) -> Value:
-    if len(term.variables) > 1:
-        raise InputError("An offset cannot be part of an interaction.")
+    if len(term.variables) > 1 or term.bar:
+        raise InputError("An offset cannot be part of an interaction, or vary by group.")
     return term.variables[0].inputs[0]
 
 
 def _distinct(terms: Iterable[Product]) -> list[Product]:
-    kept: dict[frozenset[Variable], Product] = {}
+    kept: dict[Key, Product] = {}
     for term in terms:
         _add(kept, term)
     return list(kept.values())
 
 
-def _add(kept: dict[frozenset[Variable], Product], term: Product) -> None:
+def _add(kept: dict[Key, Product], term: Product) -> None:
     first = kept.get(term.key, term)
-    kept[term.key] = Product(first.variables, first.named or term.named)
+    kept[term.key] = replace(first, named=first.named or term.named)
 
 
 class _Expansion:
@@ -159,6 +192,7 @@ class _Expansion:
         self.dot = list(Formula.of_columns(dot).terms)
         self.has_intercept = True
         self.named: set[str] = set()
+        self._numbers = itertools.count()
         self._budget = MAX_TERMS + len(dot)
 
     def terms(self, tree: Tree, top: bool = False) -> list[Product]:
@@ -177,11 +211,10 @@ class _Expansion:
                 return _distinct(outer + self._products(whole, self.terms(right)))
             case Call("^", (base, order)):
                 return self._power(base, order)
-            case Call("|"):
-                raise InputError(
-                    "A formula has no operator '|'. For rows in groups, use the group as a "
-                    "factor, or as `groups`."
-                )
+            case Call("|" | "||" as symbol, (left, right)):
+                if not (top and tree.bracketed):
+                    raise _misplaced_bar()
+                return self._by_group(left, right, correlated=symbol == "|")
             case Call(symbol) if symbol in PRECEDENCE or symbol in PREFIX:
                 raise InputError(f"In a formula, {symbol!r} can stand only inside I().")
             case Call(keywords={"by": by}) if function_of(tree) == "spline":
@@ -191,6 +224,25 @@ class _Expansion:
             self._spend(len(self.dot) // 2)
             return self.dot
         return self._single(tree)
+
+    def _by_group(self, left: Tree, right: Tree, correlated: bool) -> list[Product]:
+        inner = _Expansion(())
+        effects = inner.terms(left, top=True)
+        effects = [Product(())] * inner.has_intercept + effects
+        self.named |= inner.named
+        found = []
+        for term in self.terms(right):
+            plain = all(v.inputs[0].is_column and v.function in (None, "C") for v in term.variables)
+            if not (plain and term.named and effects) or any(effect.bar for effect in effects):
+                raise InputError(
+                    "A bar has effects on its left and columns on its right, as in (1 + x | g), "
+                    "(1 | a/b) or (1 | a:b)."
+                )
+            for together in [effects] if correlated else [[effect] for effect in effects]:
+                bar = Grouping(tuple(term.columns), next(self._numbers))
+                found += [replace(effect, bar=bar) for effect in together]
+        self._spend(len(found))
+        return found
 
     def _single(self, tree: Tree) -> list[Product]:
         variable = variable_of(tree)
@@ -205,7 +257,7 @@ class _Expansion:
             tree = tree.arguments[0] if len(tree.arguments) == 2 else None
         if tree is not None:
             parts.append((True, tree))
-        kept: dict[frozenset[Variable], Product] = {}
+        kept: dict[Key, Product] = {}
         for adds, part in reversed(parts):
             if top and part in (0, 1):
                 self.has_intercept = adds == (part == 1)
@@ -241,6 +293,10 @@ class _Expansion:
         self._budget -= count
         if self._budget < 0:
             raise TooLargeError(f"The formula expands to more than {MAX_TERMS:,} terms.")
+
+
+def _misplaced_bar() -> InputError:
+    return InputError("In a formula, a bar stands in brackets of its own, as in y ~ x + (1 | g).")
 
 
 def _is_one_variable(tree: Name | Call) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.errors import InputError, TooLargeError, listed, notify, suggestion
-from oddsmith.features import leaks
+from oddsmith.features import grouping, leaks
 from oddsmith.features.bands import Cutting, learn_bands
 from oddsmith.features.bases import BASES, Polynomial
 from oddsmith.features.batch import Batch
@@ -25,7 +25,7 @@ from oddsmith.features.column import (
     spell,
 )
 from oddsmith.features.encoder import TableEncoder
-from oddsmith.features.formula import Formula
+from oddsmith.features.formula import Formula, Key
 from oddsmith.features.survey import (
     MAX_LEVELS,
     ColumnSurvey,
@@ -38,6 +38,7 @@ from oddsmith.features.survey import (
     survey_table,
 )
 from oddsmith.features.terms import MISSING, Factor, Indicator, Monotone, Numeric, Term
+from oddsmith.features.values import Value
 from oddsmith.sources.limits import require_memory
 from oddsmith.sources.source import Source
 
@@ -124,9 +125,12 @@ class TableRecipe:
             if isinstance(part, Numeric) and isinstance(part.basis, Polynomial):
                 gram = batches.sum(functools.partial(_products, part))
                 parts[variable] = replace(part, basis=part.basis.orthonormal(gram))
-        terms = self._terms(parts)
-        if self.centre_products:
-            terms = _with_centred_products(terms, self.formula.has_intercept, batches, survey)
+        fixed = {part.name: part for part in parts.values() if isinstance(part, Factor)}
+        groups = self._groups(batches, survey, fixed)
+        terms = self._terms(parts, groups)
+        grouping.require_distinct(terms)
+        if self.centre_products or groups:
+            terms = self._with_centred_products(terms, batches, survey)
         numeric = {
             name for part in parts.values() if isinstance(part, Numeric) for name in part.columns
         }
@@ -151,24 +155,53 @@ class TableRecipe:
         )
         kinds = {name: column.kind or column.declared for name, column in used.items()}
         incomplete = frozenset(name for name, column in used.items() if column.missing)
-        compared = _compared(self.formula, used, [f.column for t in terms for f in t.factors])
+        coded = {name for term in terms for factor in term.factors for name in factor.columns}
+        tested = _compared(self.formula, used) | fixed
+        compared = tuple(factor for name, factor in tested.items() if name not in coded)
         monotone = {v.name: own for v in parts if (own := _monotone(v, survey))}
         return TableEncoder(
             tuple(terms), kinds, self.formula.has_intercept, incomplete, None, compared, monotone
         ).with_tail()
 
-    def _terms(self, parts: Mapping[Variable, Factor | Numeric]) -> list[Term]:
-        terms, seen, has_constant = [], {frozenset[Variable]()}, self.formula.has_intercept
+    def _groups(
+        self, batches: Source[Batch], survey: TableSurvey, known: Mapping[str, Factor]
+    ) -> dict[tuple[str, ...], Factor]:
+        surveys = survey.columns | survey.groups
+        factors = {n: known.get(n) or _factor(n, surveys[n], None) for n in self.formula.groupings}
+        return {
+            names: grouping.grouping_of([factors[name] for name in names], batches)
+            for names in {term.bar.columns for term in self.formula.terms if term.bar}
+        }
+
+    def _terms(
+        self, parts: Mapping[Variable, Factor | Numeric], groups: Mapping[tuple[str, ...], Factor]
+    ) -> list[Term]:
+        terms: list[Term] = []
+        seen: set[Key] = {(frozenset(), None)} if self.formula.has_intercept else set()
         for product in self.formula.terms:
             # R's rule: a factor loses its reference if the term without it is in the model.
+            (variables, bar), own = product.key, tuple(parts[v] for v in product.variables)
             factors = [v for v in product.variables if isinstance(parts[v], Factor)]
-            contrasts = [product.key - {v} in seen for v in factors]
-            if factors and len(product.variables) == 1 and not has_constant:
-                contrasts, has_constant = [False], True
-            own = tuple(parts[v] for v in product.variables)
-            terms.append(Term(own, tuple(contrasts), product.named))
-            seen.add(product.key)
+            contrasts = tuple((variables - {v}, bar) in seen for v in factors)
+            if bar:
+                terms += grouping.terms_of(own, contrasts, groups[bar.columns], bar.number)
+            else:
+                terms.append(Term(own, contrasts, product.named))
+            # A lone factor's levels add up to a constant.
+            seen |= {product.key, (variables.difference(factors if len(own) == 1 else ()), bar)}
         return terms
+
+    def _with_centred_products(
+        self, terms: list[Term], batches: Source[Batch], survey: TableSurvey
+    ) -> list[Term]:
+        """Slopes that vary by group are centred under any prior, for theirs is always automatic."""
+        choices = [
+            values if self.centre_products or term.bar is not None else []
+            for term, values in zip(
+                terms, centrable(terms, self.formula.has_intercept), strict=True
+            )
+        ]
+        return _centred(terms, choices, batches, survey)
 
     def _part(self, variable: Variable, survey: TableSurvey) -> Factor | Numeric:
         columns, sums, *_ = survey
@@ -220,10 +253,9 @@ def _mean(sums: tuple[float, float], example: float) -> float:
     return example if math.isclose(mean, example, rel_tol=1e-13) else mean
 
 
-def _with_centred_products(
-    terms: list[Term], has_intercept: bool, batches: Source[Batch], survey: TableSurvey
+def _centred(
+    terms: list[Term], choices: list[list[Value]], batches: Source[Batch], survey: TableSurvey
 ) -> list[Term]:
-    choices = centrable(terms, has_intercept)
     known = {value: mean_of(sums) for value, sums in survey.sums.items()}
     known |= means_of(batches, {value for values in choices for value in values} - known.keys())
     terms = [
@@ -243,9 +275,7 @@ def _with_centred_products(
     return [replace(term, parts=tuple(map(renewed, term.parts))) for term in terms]
 
 
-def _compared(
-    formula: Formula, columns: Mapping[str, ColumnSurvey], in_terms: Collection[str]
-) -> tuple[Factor, ...]:
+def _compared(formula: Formula, columns: Mapping[str, ColumnSurvey]) -> dict[str, Factor]:
     """A level that no row has is a slip, which would silently make a constant."""
     factors = {}
     for outer in formula.values:
@@ -257,7 +287,7 @@ def _compared(
                 columns[name].kind == "time" and ISO_DATE.match(level)
             ):
                 raise InputError(f"Column {name!r} is no text, so it never equals {level!r}.")
-    return tuple(factor for name, factor in factors.items() if name not in in_terms)
+    return factors
 
 
 def _look_closer(

@@ -57,7 +57,7 @@ class ModelFrame:
         """Give each level that is new in these rows a column of its own."""
         schema, unseen = self.schema, self.unseen or UnseenValues()
         schema.refuse(unseen, has_prior)
-        announce(replace(unseen, levels={}))
+        announce(replace(schema.remarkable(unseen), levels={}))
         if not (unseen.levels and isinstance(schema.encoder, TableEncoder)):
             return self, None
         encoder, widening = schema.encoder.extended(unseen.levels)
@@ -170,11 +170,14 @@ def continued(schema: Schema, request: Request) -> Schema:
     )
     if request.formula is not None:
         formula = parse(request.formula, list(kinds))
-        terms = {frozenset(variable.name for variable in term.variables) for term in formula.terms}
+        fixed = (term.variables for term in formula.terms if not term.bar)
+        terms = {frozenset(variable.name for variable in variables) for variables in fixed}
         theirs = [
             t for t in getattr(schema.encoder, "terms", ()) if not isinstance(t.parts[0], Indicator)
         ]
-        agrees &= terms == {frozenset(part.name for part in term.parts) for term in theirs}
+        agrees &= terms == {frozenset(p.name for p in t.parts) for t in theirs if t.bar is None}
+        groups = {t.factors[0].columns for t in theirs if t.bar is not None}
+        agrees &= groups == {term.bar.columns for term in formula.terms if term.bar}
         agrees &= formula.has_intercept == schema.layout.has_intercept
         agrees &= [v.name for v in formula.offsets] == [v.name for v in schema.reader.offsets]
         if (response := response_of(request.formula)) and schema.reader.response:

@@ -126,6 +126,8 @@ def _without_shaped_columns(formula: Formula) -> Formula:
 def _in_order_of(formula: Formula, columns: Sequence[str]) -> Formula:
     """With one term for each column of X, scikit-learn takes `coef_` to follow those columns."""
     by_column = {term.columns[0]: term for term in formula.terms if len(term.columns) == 1}
+    if formula.groupings:
+        return formula
     if not len(formula.terms) == len(by_column) == len(columns):
         return formula
     return replace(formula, terms=tuple(by_column[name] for name in columns))

@@ -1,6 +1,7 @@
 """All between the user's data and encoded rows, learnt once and saved as plain data."""
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -49,6 +50,11 @@ class Schema:
     @property
     def kinds(self) -> dict[str, Kind]:
         return {} if isinstance(self.encoder, MatrixEncoder) else self.encoder.kinds
+
+    @property
+    def groupings(self) -> frozenset[str]:
+        """In these, a new or missing level is an ordinary thing, and is integrated over."""
+        return frozenset() if isinstance(self.encoder, MatrixEncoder) else self.encoder.groupings
 
     @functools.cached_property
     def readings(self) -> dict[str, Reading]:
@@ -156,9 +162,10 @@ class Schema:
         if data_source.columns is None:  # an array's columns are the table's, in its order
             reader = replace(reader, columns=self.inputs)
         else:
-            if unread := set(supplied).difference(data_source.columns):
+            if unread := self.groupings.union(supplied).difference(data_source.columns):
                 read = tuple(name for name in reader.columns or () if name not in unread)
-                reader = replace(reader, columns=read)
+                lacking = tuple(unread.intersection(self.groupings, self.kinds))
+                reader = replace(reader, columns=read, absent=lacking)
             require_columns(reader.needed, data_source.columns)
         return reader, data_source.chunks(reader.needed, self.readings, given)
 
@@ -178,7 +185,13 @@ class Schema:
             self, reader=reader, given=(*self.given, *(r for r in new if r not in named))
         )
 
+    def remarkable(self, unseen: UnseenValues) -> UnseenValues:
+        missing = Counter({k: n for k, n in unseen.missing.items() if k not in self.groupings})
+        levels = {name: new for name, new in unseen.levels.items() if name not in self.groupings}
+        return UnseenValues(missing, levels)
+
     def refuse(self, unseen: UnseenValues, has_prior: bool) -> None:
+        unseen = self.remarkable(unseen)
         if unseen.missing and self.missing == "raise":
             raise InputError(
                 f"There are missing values in {listed(unseen.missing)}, and missing='raise'."

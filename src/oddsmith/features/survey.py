@@ -75,6 +75,7 @@ class TableSurvey(NamedTuple):
     columns: Keyed  # each column's `ColumnSurvey`
     sums: Keyed  # each value's weighted sum, and its weight
     points: Keyed  # the distinct rows of each basis's inputs
+    groups: Keyed  # as `columns`, for numbers that follow a bar and are used as numbers too
     spans: Keyed | None = None  # how the target goes with each column, in a glimpse
 
 
@@ -107,7 +108,9 @@ def survey_table(batch: Batch, formula: Formula, factors: frozenset[str]) -> Tab
         (inputs, Distinct.of(np.column_stack([evaluate(value, table) for value in inputs])))
         for inputs in {variable.inputs for variable in variables if variable.has_basis}
     )
-    return TableSurvey(columns, sums, points)
+    both = numeric.intersection(formula.groupings)
+    groups = Keyed((name, _levels(table[name], batch.weight, True)) for name in both)
+    return TableSurvey(columns, sums, points, groups)
 
 
 def survey_nothing(batch: Batch, formula: Formula) -> TableSurvey:
@@ -116,7 +119,7 @@ def survey_nothing(batch: Batch, formula: Formula) -> TableSurvey:
         for name, column in batch.features.items()
     )
     sums = Keyed((value, (0.0, 0.0)) for value in formula.values)
-    return TableSurvey(columns, sums, Keyed((v.inputs, None) for v in formula.variables))
+    return TableSurvey(columns, sums, Keyed((v.inputs, None) for v in formula.variables), Keyed())
 
 
 def means_of(batches: Source[Batch], values: Collection[Value]) -> dict[Value, tuple[float, float]]:

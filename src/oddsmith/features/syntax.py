@@ -2,7 +2,7 @@
 
 import functools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from oddsmith.errors import InputError, TooLargeError
 
@@ -11,6 +11,7 @@ MAX_LENGTH = 100_000
 PRECEDENCE = {
     "~": 1,
     "|": 2,
+    "||": 2,
     "&": 3,
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 5),
     **dict.fromkeys("+-", 6),
@@ -27,7 +28,7 @@ _TOKEN = re.compile(
         | (?P<word>{_WORD}+)
         | `(?P<quoted>(?:[^`]|``)*)`
         | (?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-        | (?P<symbol>\*\*|[<>=!]=|\S)
+        | (?P<symbol>\*\*|\|\||[<>=!]=|\S)
     )""",
     re.VERBOSE | re.DOTALL,
 )
@@ -51,6 +52,7 @@ class Call:
     function: str
     arguments: tuple["Tree", ...]
     keywords: dict[str, "Tree"] = field(default_factory=dict)
+    bracketed: bool = False
 
 
 Tree = Name | Call | int | float | str
@@ -93,7 +95,7 @@ class _Parser:
         if self._takes("("):
             tree = self.expression()
             self._expect(")")
-            return tree
+            return replace(tree, bracketed=True) if isinstance(tree, Call) else tree
         if self._takes("["):
             return self._call("c", "]")
         if symbol or not self.tokens:

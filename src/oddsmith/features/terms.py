@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,6 +56,11 @@ class Factor:
     shares: Floats
 
     @property
+    def simple(self) -> tuple["Factor", ...]:
+        """The factors of one column each that it is made of."""
+        return (self,)
+
+    @property
     def name(self) -> str:
         return self.column
 
@@ -85,6 +91,43 @@ class Factor:
             if len(unknown) > missing:
                 unseen.levels[self.column] = {column.names[c] for c in np.unique(unknown) if c >= 0}
         return codes
+
+
+@dataclass(frozen=True, eq=False)
+class Combination(Factor):
+    """The groups of a:b: those combinations of the `parts`' levels that training had. Their `keys`
+    are their positions in the grid of all combinations, and rise."""
+
+    parts: tuple[Factor, ...]
+    keys: Integers
+
+    @classmethod
+    def of(cls, parts: tuple[Factor, ...], keys: Integers) -> "Combination":
+        cells = np.unravel_index(keys, [len(part.levels) + 1 for part in parts])
+        names = (np.array(part.levels, object)[own] for part, own in zip(parts, cells, strict=True))
+        levels, shares = tuple(map(":".join, zip(*names, strict=True))), np.ones(len(keys))
+        return cls(":".join(part.name for part in parts), levels, shares / len(keys), parts, keys)
+
+    @property
+    def simple(self) -> tuple[Factor, ...]:
+        return self.parts
+
+    @staticmethod
+    def keys_in(parts: Sequence[Factor], table: Table) -> Integers:
+        codes = [part.codes(table, None) for part in parts]
+        return np.ravel_multi_index(codes, [len(part.levels) + 1 for part in parts])
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(part.column for part in self.parts)
+
+    def codes(self, table: Table, unseen: UnseenValues | None) -> Integers:
+        keys = self.keys_in(self.parts, table)
+        codes = np.searchsorted(self.keys, keys)
+        new = np.append(self.keys, -1)[codes] != keys
+        if unseen is not None and new.any():
+            unseen.levels[self.column] = {NEW}
+        return np.where(new, len(self.levels), codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,16 +191,27 @@ class Term:
     """A product of parts. Its coefficients run over the numeric parts' columns, then the cells.
 
     `contrasts` says of each factor whether its reference level goes when there is no prior.
-    A term is `named` if a formula spells it out.
+    A term is `named` if a formula spells it out. One with a `bar` varies by its only factor, and
+    is correlated with the others of that number.
     """
 
     parts: tuple[Factor | Numeric | Indicator, ...]
     contrasts: tuple[bool, ...] = ()
     named: bool = False
+    bar: int | None = None
 
     @property
     def name(self) -> str:
-        return ":".join(part.name for part in self.parts)
+        if self.bar is None:
+            return ":".join(part.name for part in self.parts)
+        effect = ":".join(part.name for part in self.numerics) or "Intercept"
+        return f"({effect} | {self.factors[0].name})"
+
+    @property
+    def effects(self) -> list[str]:
+        """The name of each slot."""
+        combinations = itertools.product(*(part.labels for part in self.numerics))
+        return [":".join(labels) or "Intercept" for labels in combinations]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -185,6 +239,9 @@ class Term:
         return self.slots * math.prod(self.grid)
 
     def labels(self) -> list[str]:
+        if self.bar is not None:
+            levels = self.factors[0].labels
+            return [f"({effect} | {level})" for effect in self.effects for level in levels]
         if len(self.parts) == 1:
             return self.parts[0].labels
         stored = [*self.numerics, *self.factors]
@@ -209,16 +266,17 @@ class Term:
         """A hash of each row's levels if training did not see one of them, and otherwise zero."""
         hashes, is_new = np.uint64(_hash(self.name)), np.False_
         for factor in self.factors:
+            is_new = is_new | (factor.codes(table, None) == len(factor.levels))
+        for factor in (part for whole in self.factors for part in whole.simple):
             column = table[factor.column]
             names, codes = [*column.names, MISSING], column.coded.values
-            known = np.array(list(map(factor.code, names)))
+            known = map(factor.code, names)
             spelt = (
                 factor.levels[code] if code < len(factor.levels) else respell(name)
                 for name, code in zip(names, known, strict=True)
             )
             own = np.array(list(map(_hash, spelt)), np.uint64)[codes]
             hashes = (hashes ^ own) * np.uint64(0x9E3779B97F4A7C15)
-            is_new = is_new | (known == len(factor.levels))[codes]
         return np.where(is_new, hashes | np.uint64(1), np.uint64(0))
 
 

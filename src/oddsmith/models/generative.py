@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.covariance import Curvature
+from oddsmith.covariance import Structure
 from oddsmith.errors import InputError
 from oddsmith.features.model_frame import ModelFrame
 from oddsmith.features.target import Target
@@ -62,7 +62,7 @@ def update(model: Discriminant, frame: ModelFrame) -> Discriminant:
     if widening:
         centre = centre[widening.origins]
         class_statistics = class_statistics.widened(widening.old, len(centre))
-    data, structure = dataset(frame).centred(centre), type(class_statistics.scatters[0])
+    data, structure = dataset(frame).centred(centre), class_statistics.scatters[0].structure
     class_statistics += _gathered(frame, data, model.covariance, structure)
     statistics = FitStatistics(
         model.statistics.n_rows + target.n_rows, model.statistics.observations + target.weight
@@ -77,7 +77,7 @@ def update(model: Discriminant, frame: ModelFrame) -> Discriminant:
 
 
 def _gathered(
-    frame: ModelFrame, data: Dataset, covariance: str, structure: type[Curvature] | None
+    frame: ModelFrame, data: Dataset, covariance: str, structure: Structure | None
 ) -> ClassScatter:
     class_statistics = gather_classes(data, len(frame.schema.target.names), covariance, structure)
     refuse_columns(~np.isfinite(class_statistics.means.sum(axis=0)), frame.schema.layout)

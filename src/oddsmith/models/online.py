@@ -1,16 +1,18 @@
 """Carrying on from an earlier posterior: as the prior of a new fit, or one batch at a time."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, to_host
-from oddsmith.covariance import LowRank
-from oddsmith.designs import Explicit, Rows
+from oddsmith.arrays import Floats, Mask, to_host
+from oddsmith.covariance import LowRank, Sparse, contrasts
+from oddsmith.designs import Explicit, Layout, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.model_frame import ModelFrame
 from oddsmith.likelihoods import Binomial, Likelihood
+from oddsmith.models.elimination import covering
 from oddsmith.models.fit import fit
 from oddsmith.models.options import Options
 from oddsmith.models.problem import (
@@ -65,6 +67,8 @@ def following(
         more = replace(data, n_rows=data.n_rows + len(wide.root))
         structure = choose_structure(more, likelihood, options, posterior.prior)
         known = replace(known, curvature=wide.as_structure(structure, data.profile.tail))
+    elif isinstance(earlier_rows := known.curvature, Sparse):
+        known = replace(known, curvature=earlier_rows.on(covering(earlier_rows.form.pattern, data)))
     assert known.curvature
     loss = build_loss(data, likelihood, options, options.fixed_dispersion or earlier.dispersion)
     copies, dispersion = counts_copies(frame, likelihood, options), None
@@ -78,7 +82,7 @@ def following(
     target = Target(
         loss,
         Prior(posterior.prior),
-        plan_for(data, likelihood, options, type(known.curvature)),
+        plan_for(data, likelihood, options, known.curvature.structure),
         predictor_unit(frame, likelihood),
         copies,
         dispersion,
@@ -121,6 +125,8 @@ def with_new_levels(model: Regression, frame: ModelFrame) -> tuple[Regression, M
     prior = Penalty(old.prior.mean[:, origins], old.prior.precision[origins])
     known = old.likelihood_approximation.widened(widening.old, len(origins), schema.layout.tail)
     known.point[:, fresh] = prior.mean[:, fresh]
+    if isinstance(known.curvature, Sparse):
+        known.curvature = _with_correlations(known.curvature, schema.layout, fresh)
     directions = None if old.directions is None else old.directions[..., origins] * ~fresh
     wider = replace(
         model,
@@ -134,6 +140,18 @@ def with_new_levels(model: Regression, frame: ModelFrame) -> tuple[Regression, M
     return wider, frame
 
 
+def _with_correlations(curvature: Sparse, layout: Layout, fresh: Mask) -> Sparse:
+    """A new group's effects are correlated as the unseen level's, which only the prior informs."""
+    for bar in layout.bars:
+        for both in itertools.combinations(bar.columns, 2):
+            pairs, unit = np.array(both)[:, fresh[both[0]]], np.zeros(curvature.shape)
+            unit[:, both[0][-1]] = contrasts(len(unit))[0]
+            entry = curvature.times(unit)[:, both[1][-1]] @ unit[:, both[0][-1]]
+            curvature = curvature.on(curvature.form.pattern.with_pairs(pairs))
+            curvature += curvature.form.joining(pairs) * float(entry)
+    return curvature
+
+
 def begin(
     frame: ModelFrame, likelihood: Likelihood, options: Options, data: Dataset | None = None
 ) -> Regression:
@@ -144,6 +162,8 @@ def begin(
             "`partial_fit` cannot learn a noise rate or a shape. "
             "Give its value, or call `fit` first."
         )
+    if layout.bars:
+        raise InputError("`partial_fit` cannot learn the scales of groups. Call `fit` first.")
     if isinstance(prior, dict) or (isinstance(prior, Normal) and prior.learnt):
         raise InputError("`partial_fit` cannot start from this prior. Call `fit` first.")
     if options.automatic:
@@ -266,8 +286,9 @@ def _settled(
     data, present = _dataset(rows), now.posterior
     assert present.curvature
     target = following(before, frame, options, data.centred(before.centre)).target
-    structure, earlier = type(present.curvature), target.earlier
+    structure, earlier = target.plan.structure, target.earlier
     if earlier and isinstance(wide := earlier.curvature, LowRank):
+        structure = present.curvature.structure
         earlier = replace(earlier, curvature=wide.as_structure(structure, data.profile.tail))
     target = replace(target, plan=replace(target.plan, structure=structure), earlier=earlier)
     covariance = present.inverse_hessian if now.kind in ("ep", "variational") else None

@@ -95,7 +95,7 @@ def encoded(model: Model, batch: Batch, tell: Callable[[UnseenValues], None]) ->
     unseen = UnseenValues()
     rows = model.schema.rows(batch, unseen)
     model.schema.refuse(unseen, model.bayesian)
-    tell(unseen)
+    tell(model.schema.remarkable(unseen))
     return rows.compact().centred(model.centre)
 
 

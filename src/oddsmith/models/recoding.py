@@ -22,10 +22,13 @@ def against_references(encoder: TableEncoder, chosen: Collection[int]) -> Any:
     if layout.has_intercept:
         grids[frozenset()] = np.zeros((), int), []
     for t, span in encoder.spans.items():
-        axes = _axes(term := encoder.terms[t])
+        if (term := encoder.terms[t]).bar is not None:
+            continue
+        axes = _axes(term)
         shape = *(len(part.labels) for part in term.numerics), *term.grid
         grids[frozenset(axes)] = np.arange(span.start, span.stop).reshape(shape), axes
-    for term in sorted((encoder.terms[t - 1] for t in chosen if t), key=lambda t: -len(t.parts)):
+    terms = (encoder.terms[t - 1] for t in chosen if t and encoder.terms[t - 1].bar is None)
+    for term in sorted(terms, key=lambda term: -len(term.parts)):
         index, axes = grids[frozenset(_axes(term))]
         for factor in itertools.compress(term.factors, term.contrasts):
             by_level = np.moveaxis(index, axes.index(factor.name), 0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, namespace, take, to_device, to_host
-from oddsmith.covariance import Curvature, Diagonal, Full, LowRank
+from oddsmith.covariance import Curvature, Diagonal, Full, LowRank, Structure
 from oddsmith.covariance.base import scattered
 from oddsmith.designs import Arrow, Explicit, Rows
 from oddsmith.likelihoods import RowCurvature
@@ -23,7 +23,7 @@ def diagonal_of(scatter: Any) -> Floats:
     )
 
 
-def _scatter(structure: type[Curvature], residuals: Any, weight: Any) -> Curvature:
+def _scatter(structure: Structure, residuals: Any, weight: Any) -> Curvature:
     return structure.gather(Explicit(residuals), RowCurvature(weight[None, :]))
 
 
@@ -38,7 +38,7 @@ class ClassScatter:
     def __add__(self, other: "ClassScatter") -> "ClassScatter":
         """Chan's update: the scatters, and that of the two means about the joint one."""
         weights, gaps = self.weights + other.weights, other.means - self.means
-        shares, structure = other.weights / np.maximum(weights, 1e-300), type(self.scatters[0])
+        shares, structure = other.weights / np.maximum(weights, 1e-300), self.scatters[0].structure
         between, pooled = self.weights * shares, len(self.scatters) == 1
         scatters = tuple(
             mine + theirs + _scatter(structure, gaps[classes], between[classes])
@@ -56,7 +56,7 @@ class ClassScatter:
 
 
 def gather_classes(
-    data: Dataset, classes: int, covariance: str, structure: type[Curvature] | None
+    data: Dataset, classes: int, covariance: str, structure: Structure | None
 ) -> ClassScatter:
     width, count = data.profile.width, 1 if covariance == "shared" else classes
     if structure is None:
@@ -111,7 +111,7 @@ def _keeps_its_digits(within: Floats, total: Floats, data: Dataset) -> bool:
     return bool(np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled).min(initial=1) > 1e-2)
 
 
-def _pooled(classes: int, structure: type[Curvature], rows: Rows) -> ClassScatter:
+def _pooled(classes: int, structure: Structure, rows: Rows) -> ClassScatter:
     xp, matrix, members = namespace(rows.target), rows.design.matrix(), _members(classes, rows)
     weights = to_host(xp.sum(members, axis=1))
     means = to_host(members @ matrix) / np.maximum(weights, 1e-300)[:, None]
@@ -119,7 +119,7 @@ def _pooled(classes: int, structure: type[Curvature], rows: Rows) -> ClassScatte
     return ClassScatter(weights, means, (_scatter(structure, residuals, xp.sum(members, axis=0)),))
 
 
-def _class_by_class(classes: int, structure: type[Curvature], rows: Rows) -> ClassScatter:
+def _class_by_class(classes: int, structure: Structure, rows: Rows) -> ClassScatter:
     if rows.design.profile.sparse and structure is not Diagonal:
         rows = replace(rows, design=Explicit(rows.design.matrix()))
     width, labels = rows.design.profile.width, to_host(rows.target)

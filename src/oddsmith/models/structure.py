@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddsmith.covariance import Curvature, Diagonal, Full, Kronecker, LowRank
+from oddsmith.covariance import Diagonal, Full, Kronecker, LowRank, Structure
 from oddsmith.likelihoods import Likelihood
 from oddsmith.models.options import Options
 from oddsmith.objectives import Dataset, Penalty
@@ -15,9 +15,7 @@ MANY_DOCUMENTS = 1024
 """Limits on the exact covariance. Past them the summary names the approximation that is taken."""
 
 
-def plan_for(
-    data: Dataset, likelihood: Likelihood, options: Options, structure: type[Curvature]
-) -> Plan:
+def plan_for(data: Dataset, likelihood: Likelihood, options: Options, structure: Structure) -> Plan:
     return Plan(
         data.profile,
         data.n_rows,
@@ -39,12 +37,12 @@ def require_full(data: Dataset, outputs: int, remedy: str) -> None:
 
 def choose_structure(
     data: Dataset, likelihood: Likelihood, options: Options, penalty: Penalty
-) -> type[Curvature]:
+) -> Structure:
     """The exact curvature if it is of a modest size or is asked for, else the best that is."""
     profile, outputs, n_rows = data.profile, likelihood.outputs, data.n_rows
     head = profile.width - profile.tail
     if penalty.earlier and penalty.earlier.curvature:
-        return type(penalty.earlier.curvature)
+        return penalty.earlier.curvature.structure
     few_rows = 1.5 * n_rows < head and n_rows <= LARGEST_MATRIX and n_rows * profile.width <= 2**26
     robust = options.weights == "sampling" and options.posterior != "mode"  # a sandwich is a matrix
     asked = options.posterior in ("laplace", "ep", "mcmc") or options.solver == "newton"

@@ -1,7 +1,7 @@
 """The density that a fit is about: p(w, θ | rows) ∝ p(rows | w, θ) p(w | θ) p(θ).
 
-θ has the logarithm of each block's variance. If the likelihood has a parameter to learn, that
-comes last: the logarithm of a dispersion, or `Likelihood.nuisance`.
+θ has the logarithm of each block's variance, and then any correlations. If the likelihood has a
+parameter to learn, that comes last: the logarithm of a dispersion, or `Likelihood.nuisance`.
 """
 
 import functools
@@ -79,7 +79,7 @@ class Target:
 
     @functools.cached_property
     def hyperpriors(self) -> list[Hyperprior]:
-        priors = [block.hyperprior for block in self.prior.blocks]
+        priors = self.prior.hyperpriors
         if self.has_nuisance:  # a negative binomial's is the variance of its rate, as a block's is
             noisy = isinstance(self.loss.likelihood, LabelNoise)
             priors.append(NoiseRatePrior() if noisy else HalfCauchy())
@@ -88,7 +88,7 @@ class Target:
     @functools.cached_property
     def start(self) -> Floats:
         own = math.log(self.loss.dispersion) if self.dispersion else self.loss.likelihood.nuisance
-        return np.array([block.start for block in self.prior.blocks] + [own] * (own is not None))
+        return np.array(self.prior.start.tolist() + [own] * (own is not None))
 
     def log_hyperprior(self, theta: Floats) -> Floats:
         """The values, gradients and second derivatives of each part's, stacked."""

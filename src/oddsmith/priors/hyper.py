@@ -82,3 +82,19 @@ class NoiseRatePrior(Hyperprior):
         share = special.expit(theta)
         value = math.log(5) + theta - 6 * np.logaddexp(0, theta)
         return value, 1 - 6 * share, 6 * share * (share - 1)
+
+
+@dataclass(frozen=True)
+class PartialCorrelationPrior(Hyperprior):
+    """Of θ = artanh r, where (1 + r) / 2 is Beta(`shape`, `shape`).
+
+    Under the LKJ prior, the canonical partial correlations are independent and of this form
+    (Lewandowski, Kurowicka and Joe, 2009).
+    """
+
+    shape: float
+
+    def log_density(self, theta: Any) -> Jet:
+        power, r = 2 * self.shape, np.tanh(theta)
+        constant = math.log(2) - special.betaln(self.shape, self.shape)
+        return constant - power * np.logaddexp(theta, -theta), -power * r, power * (r * r - 1)

@@ -5,8 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.objectives import Penalty
+from oddsmith.objectives import Penalty, Quadratic
 from oddsmith.priors.blocks import Block, Match
+from oddsmith.priors.correlation import Correlation
+from oddsmith.priors.hyper import Hyperprior
+
+_NO_THETA = np.zeros(0)
 
 Sites = tuple[Floats | None, ...]
 """For each block that is not Gaussian, the Gaussian that stands for it."""
@@ -14,10 +18,24 @@ Sites = tuple[Floats | None, ...]
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """`fixed` is flat in the blocks' columns. Part b of θ belongs to block b."""
+    """`fixed` is flat in the blocks' columns. Part b of θ belongs to block b, and the parts of
+    the `correlations` come after those."""
 
     fixed: Penalty
     blocks: tuple[Block, ...] = ()
+    correlations: tuple[Correlation, ...] = ()
+
+    @property
+    def hyperpriors(self) -> list[Hyperprior]:
+        partials = (prior for joint in self.correlations for prior in joint.hyperpriors)
+        return [*(block.hyperprior for block in self.blocks), *partials]
+
+    @property
+    def start(self) -> Floats:
+        """The first θ, at which nothing is correlated."""
+        start = np.zeros(len(self.hyperpriors))
+        start[: len(self.blocks)] = [block.start for block in self.blocks]
+        return start
 
     @property
     def first_sites(self) -> Sites:
@@ -35,6 +53,11 @@ class Prior:
                 coefficients[..., block.columns], theta[..., b]
             )
             value += own
+        for joint in self.correlations:
+            own, in_columns, in_parts = joint.log_density(coefficients, theta)
+            value += own
+            gradient[..., joint.columns] += in_columns
+            in_theta[..., joint.parts] += in_parts
         return value, gradient, in_theta
 
     def gaussian(self, theta: Floats, sites: Sites) -> Penalty:
@@ -42,7 +65,7 @@ class Prior:
         mean, precision = self.fixed.mean.copy(), self.fixed.precision.copy()
         for block, value, own in zip(self.blocks, theta, sites, strict=False):
             mean[:, block.columns], precision[block.columns] = block.gaussian(value, own)
-        return Penalty(mean, precision, self.fixed.earlier)
+        return self._correlated(Penalty(mean, precision, self.fixed.earlier), theta)
 
     def match(self, theta: Floats, sites: Sites, mean: Floats, variances: Floats) -> list[Match]:
         each = variances.sum(axis=0) / max(1, len(mean) - 1)
@@ -51,9 +74,19 @@ class Prior:
             for block, value, own in zip(self.blocks, theta, sites, strict=False)
         ]
 
-    def fitted(self, matches: list[Match]) -> Penalty:
+    def fitted(self, matches: list[Match], theta: Floats = _NO_THETA) -> Penalty:
         """The fitted prior: Gaussian about the prior's own centre, and shrinking as it does."""
         precision = self.fixed.precision.copy()
         for block, match in zip(self.blocks, matches, strict=True):
             precision[block.columns] = match.fitted
-        return replace(self.fixed, precision=precision)
+        return self._correlated(replace(self.fixed, precision=precision), theta)
+
+    def _correlated(self, penalty: Penalty, theta: Floats) -> Penalty:
+        for joint in self.correlations:
+            if theta[joint.parts[len(joint.columns) :]].any():
+                diagonal, rest = joint.precision(theta)
+                penalty.precision[joint.columns] = diagonal[:, None]
+                zeros = np.zeros_like(penalty.mean)
+                matrix = penalty.with_earlier(Quadratic(zeros, 0.0, zeros, rest))
+                penalty = replace(penalty, earlier=matrix)
+        return penalty

@@ -1,7 +1,16 @@
 """A Hessian or a scatter matrix in a model file, in whichever structure it was kept."""
 
-from oddsmith.arrays import Floats
-from oddsmith.covariance import Curvature, Diagonal, Full, Kronecker, LowRank
+from oddsmith.arrays import Floats, Integers
+from oddsmith.covariance import (
+    Curvature,
+    Diagonal,
+    Full,
+    Kronecker,
+    LowRank,
+    Sparse,
+    SparseStructure,
+)
+from oddsmith.covariance.pattern import Lower, Pattern
 from oddsmith.designs import Arrow
 from oddsmith.errors import InputError
 from oddsmith.storage.fields import Node, take
@@ -15,6 +24,17 @@ def write_curvature(curvature: Curvature) -> Node:
                 "columns": arrow.columns,
                 "diagonal_tail": arrow.tail,
                 "outputs": outputs,
+            }
+        case Sparse(SparseStructure(pattern), border, values):
+            return {
+                "structure": "sparse",
+                "order": pattern.order,
+                "head": pattern.head,
+                "starts": pattern.links.starts,
+                "rows": pattern.links.rows,
+                "outputs": pattern.outputs,
+                "border": border,
+                "values": values,
             }
         case LowRank(root):
             return {"structure": "low_rank", "root": root}
@@ -36,6 +56,8 @@ def read_curvature(node: Node) -> Curvature:
         case "full":
             arrow = Arrow(take(node, "columns", Floats), take(node, "diagonal_tail", Floats))
             return Full(arrow, take(node, "outputs", int))
+        case "sparse":
+            return _read_sparse(node)
         case "low_rank":
             return LowRank(take(node, "root", Floats))
         case "diagonal":
@@ -48,3 +70,15 @@ def read_curvature(node: Node) -> Curvature:
                 take(node, "within_span", Floats | None),
             )
     raise InputError(f"a matrix has the unknown structure {node['structure']!r}")
+
+
+def _read_sparse(node: Node) -> Sparse:
+    links = Lower(take(node, "starts", Integers), take(node, "rows", Integers))
+    order, head = take(node, "order", Integers), take(node, "head", int)
+    pattern = Pattern(order, head, links, take(node, "outputs", int))
+    pattern.require_sound()
+    border, values = take(node, "border", Floats), take(node, "values", Floats)
+    shape = pattern.dimensions * len(order), pattern.dimensions * head
+    if border.shape != shape or values.shape != pattern.unknowns.rows.shape:
+        raise InputError("the Hessian does not match its pattern")
+    return Sparse(SparseStructure(pattern), border, values)

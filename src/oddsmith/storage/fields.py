@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError
 
 T = TypeVar("T")
@@ -32,6 +32,8 @@ def _conforms(value: Any, expected: Any) -> bool:
     origin, arguments = typing.get_origin(expected), typing.get_args(expected)
     if expected is Floats:
         return isinstance(value, np.ndarray) and value.dtype == float
+    if expected is Integers:
+        return isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.ndim == 1
     if origin in (typing.Union, types.UnionType):
         return any(_conforms(value, choice) for choice in arguments)
     if origin is typing.Literal:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Reader
 from oddsmith.features.calls import SIGNS
@@ -12,7 +12,7 @@ from oddsmith.features.encoder import MatrixEncoder, TableEncoder
 from oddsmith.features.learn import Findings
 from oddsmith.features.schema import Schema
 from oddsmith.features.target import Target
-from oddsmith.features.terms import Factor, Indicator, Monotone, Numeric, Term
+from oddsmith.features.terms import Combination, Factor, Indicator, Monotone, Numeric, Term
 from oddsmith.features.values import Value, require_well_formed
 from oddsmith.sources.raw import DateOrder, DecimalMark, Kind, Reading
 from oddsmith.storage.bases import read_basis, write_basis
@@ -100,6 +100,7 @@ def _write_table(encoder: TableEncoder) -> Node:
                 "parts": list(map(_write_part, term.parts)),
                 "contrasts": term.contrasts,
                 "named": term.named,
+                "bar": term.bar,
             }
             for term in encoder.terms
         ],
@@ -123,10 +124,11 @@ def _read_table(node: Node) -> TableEncoder:
             tuple(_read_part(part, factors) for part in take(term, "parts", list[Node])),
             tuple(take(term, "contrasts", list[bool])),
             take(term, "named", bool),
+            take({"bar": None} | term, "bar", int | None),
         )
         for term in take(node, "terms", list[Node])
     )
-    in_terms = {factor.column for term in terms for factor in term.factors}
+    in_terms = {name for term in terms for factor in term.factors for name in factor.columns}
     return TableEncoder(
         terms,
         {name: take(column, "kind", Kind) for name, column in columns.items()},
@@ -144,6 +146,8 @@ def _read_monotone(node: Node) -> tuple[str, Monotone]:
 
 
 def _write_part(part: Factor | Numeric | Indicator) -> Node:
+    if isinstance(part, Combination):
+        return {"type": "combination", "columns": part.columns, "cells": part.keys}
     if not isinstance(part, Numeric):
         return {"type": "factor" if isinstance(part, Factor) else "missing", "column": part.column}
     return {
@@ -156,7 +160,10 @@ def _write_part(part: Factor | Numeric | Indicator) -> Node:
 
 
 def _read_part(node: Node, factors: dict[str, Factor]) -> Factor | Numeric | Indicator:
-    match take(node, "type", Literal["factor", "missing", "numeric"]):
+    match take(node, "type", Literal["factor", "combination", "missing", "numeric"]):
+        case "combination":
+            parts = tuple(factors[name] for name in take(node, "columns", list[str]))
+            return Combination.of(parts, take(node, "cells", Integers))
         case "factor":
             return factors[node["column"]]
         case "missing":

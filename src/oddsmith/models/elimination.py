@@ -1,0 +1,89 @@
+"""Choosing the sparse structure: which columns stay dense, and the order of the others."""
+
+import itertools
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.covariance import SparseStructure
+from oddsmith.covariance.pattern import Pattern
+from oddsmith.designs import Layout, Rows
+from oddsmith.objectives import Dataset
+
+LONG_FACTOR = 256
+"""With no more columns than this beside the longest factor, all of them are kept dense."""
+
+SHORT_FACTOR = 32
+"""Otherwise only factors up to this length are."""
+
+ANCHORS = 4
+"""Crossed factors can trade a constant, which the sparse factor does not see. Given a few levels of
+each that have many rows, little is left to trade, so those are kept dense."""
+
+COMMON_COLUMNS = 32
+MOST_LINKS_A_ROW = 128
+MOST_CELLS = 2**26
+
+
+def sparse_structure(data: Dataset, layout: Layout, outputs: int) -> SparseStructure | None:
+    """`None` if the rows join too many pairs of columns, unless the formula has groups."""
+    counts = data.sweep(_entries)
+    sets = _sets(layout)
+    head = _dense_columns(layout, sets, counts, data.n_rows, data.profile.dense, outputs)
+    entries = counts[~head].sum() / data.n_rows
+    links = entries * max(entries - 1, 0) / 2
+    cells = max(1, outputs - 1) ** 2 * (head.sum() * layout.width + links * data.n_rows)
+    if not layout.bars and (links > MOST_LINKS_A_ROW or cells > MOST_CELLS or head.all()):
+        return None
+    # The rarest go first, so a nested factor goes before the one that holds it.
+    typical = (np.bincount(sets, counts) / np.bincount(sets).clip(1))[sets]
+    order = np.argsort(np.where(head, -1, typical), kind="stable")
+    pairs = [
+        np.array(pair) for bar in layout.bars for pair in itertools.combinations(bar.columns, 2)
+    ]
+    pattern = Pattern.unlinked(order, int(head.sum()), outputs)
+    return SparseStructure(
+        covering(pattern.with_pairs(np.hstack(pairs)) if pairs else pattern, data)
+    )
+
+
+def covering(pattern: Pattern, data: Dataset) -> Pattern:
+    """With every link that these rows make."""
+    return pattern.with_keys(data.sweep(lambda rows: [pattern.keys_in(rows.design)]))
+
+
+def _entries(rows: Rows) -> Floats:
+    """How many rows have an entry in each column."""
+    dense, entries, _ = rows.design.compressed()
+    stored = np.bincount(entries.columns, minlength=entries.width)
+    return np.append(np.full(dense.profile.width, float(len(rows))), stored)
+
+
+def _sets(layout: Layout) -> Integers:
+    """Each column's term, where all that vary by one grouping count as one."""
+    sets, first = layout.term.copy(), dict[str, int]()
+    for bar in layout.bars:
+        sets[bar.columns] = first.setdefault(bar.grouping, sets[bar.columns[0, 0]])
+    return sets
+
+
+def _dense_columns(
+    layout: Layout, sets: Integers, counts: Floats, n_rows: int, dense: int, outputs: int
+) -> Mask:
+    sizes, plain = np.bincount(sets), np.arange(layout.width) < dense
+    if sizes.max() == 1:  # a matrix, which names no factors
+        common = np.sort(counts[1:])[-COMMON_COLUMNS:][0]
+        return plain | (counts > n_rows / 2) | (counts > max(common, n_rows / 20))
+    coded = np.bincount(sets, ~plain)
+    rest = (sets != coded.argmax()) | plain
+    size = max(1, outputs - 1) * rest.sum()
+    if size - dense <= LONG_FACTOR and size**2 * layout.width <= 2**30:
+        return np.asarray(rest)
+    head = plain | (rest & (sizes[sets] <= SHORT_FACTOR))
+    for own in np.unique(sets[~head]):
+        columns = np.flatnonzero(sets == own)
+        most = columns[np.argsort(-counts[columns], kind="stable")[:ANCHORS]]
+        # Levels that are pooled, and have few rows, can trade next to nothing.
+        free = layout.named[own] and not layout.grouped[columns[0]]
+        head[most] = free | (counts[most] > len(columns))
+    return np.asarray(head)
