@@ -7,8 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Integers
+from oddsmith.arrays import Floats, Integers
+from oddsmith.features.bands import Bands
 from oddsmith.features.column import MISSING, Column, factorise
+from oddsmith.features.schema import Schema
+from oddsmith.features.series import column_of
+from oddsmith.features.text import read
+
+MOST_VALUES, BANDS = 30, 10
 
 
 class Label(NamedTuple):
@@ -35,6 +41,33 @@ def _number(name: str) -> float:
         if math.isfinite(number := float(name)):
             return number
     return np.finfo(float).max.item()
+
+
+def given_column(schema: Schema, name: str, values: Any) -> Column:
+    """One or several values that the user gives a column, read as new rows would be."""
+    cells = np.array(list(values) if np.ndim(values) else [values], object)
+    return read(column_of(name, cells), schema.readings.get(name))
+
+
+def banded(column: Column, weights: Floats, bands: Bands | None) -> Column:
+    """Numbers are cut into the `bands`, or if they have many values into some of equal weight."""
+    if column.levels is not None:
+        return column
+    x, is_present = column.values.astype(float, copy=False), ~column.missing()
+    if bands is None:
+        if len(distinct := np.unique(x[is_present])) <= MOST_VALUES:
+            return column
+        shares, even = np.arange(1, BANDS) / BANDS, weights.min() == weights.max()
+        own = None if even else weights[is_present]
+        lasts = np.quantile(x[is_present], shares, weights=own, method="inverted_cdf")
+        firsts = np.searchsorted(distinct, lasts, side="right").clip(max=len(distinct) - 1)
+        bands = Bands(distinct[np.unique(firsts)], np.zeros(0))
+    names = bands.names
+    if column.dated:
+        starts = Column(column.name, "time", bands.edges, dated=True).names
+        names = [f"before {starts[0]}", *(f"from {start}" for start in starts)]
+    codes = np.where(is_present, bands.codes(x), -1)
+    return Column(column.name, "text", codes, np.array(names, object), ordered=True)
 
 
 def grouped(columns: Iterable[Column], n_rows: int) -> tuple[Integers, list[Key]]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.analysis.averages import Averages, Scenario, averages
-from oddsmith.analysis.breakdown import key_columns, labels_of
+from oddsmith.analysis.breakdown import given_column, key_columns, labels_of
 from oddsmith.analysis.contrasts import estimates, interval_note
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, to_host
@@ -18,10 +18,8 @@ from oddsmith.errors import InputError, suggestion
 from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column
 from oddsmith.features.schema import Schema
-from oddsmith.features.series import column_of
 from oddsmith.features.survey import Keyed
 from oddsmith.features.terms import Numeric
-from oddsmith.features.text import read
 from oddsmith.models.regression import Regression
 from oddsmith.sources.source import Source
 
@@ -29,12 +27,9 @@ NO_DIFFERENCE = ("t", "z", "p-value", "P(>0)")
 """The columns that test against zero, which an average has no use for."""
 
 
-def column_from(schema: Schema, name: str, values: Any) -> Column:
-    """One or several values that the user gives a column, read as new rows would be."""
+def _known_values(schema: Schema, name: str, values: Any) -> Column:
     schema.require_column(name)
-    cells = np.array(list(values) if np.ndim(values) else [values], object)
-    column = read(column_of(name, cells), schema.readings.get(name))
-    if not len(column):
+    if not len(column := given_column(schema, name, values)):
         raise InputError(f"No value is given for {name!r}.")
     if factor := getattr(schema.encoder, "factors", {}).get(name):
         for level in column.names:
@@ -48,7 +43,7 @@ def scenarios_at(model: Regression, at: Mapping[str, Any]) -> list[Scenario]:
     """Every combination of the values."""
     if not isinstance(at, Mapping):
         raise InputError(f"`at` maps columns to values, as in {{'dose': [0, 10]}}, not {at!r}.")
-    columns = [column_from(model.schema, name, values) for name, values in at.items()]
+    columns = [_known_values(model.schema, name, values) for name, values in at.items()]
     choices = [[column[i : i + 1] for i in range(len(column))] for column in columns]
     return [Scenario({one.name: one for one in chosen}) for chosen in itertools.product(*choices)]
 

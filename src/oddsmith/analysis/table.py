@@ -1,8 +1,10 @@
 """A table of results that reads well in a terminal and in a notebook, and converts to data."""
 
 import html
+import itertools
 import json
 import math
+import os
 import re
 import textwrap
 from collections import Counter
@@ -32,6 +34,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     sections: Sequence[Any] | None = None  # for each row, such as its term
     folded: Any = False  # the rows that are never printed
+    repeated: int | None = None  # a wide table prints in parts, each with so many first columns
 
     def __getitem__(self, name: str) -> Any:
         return np.asarray(self.columns[name])
@@ -40,7 +43,8 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def only(self, rows: Any) -> "Table":
-        return Table(self.title, {name: self[name][rows] for name in self.columns})
+        columns = {name: self[name][rows] for name in self.columns}
+        return Table(self.title, columns, repeated=self.repeated)
 
     def to_frame(self, backend: Any = "pandas") -> Any:
         """As a dataframe of "pandas", "polars" or "pyarrow"."""
@@ -58,13 +62,37 @@ class Table:
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, ensure_ascii=False)
 
+    def to_csv(self, path: str | os.PathLike[str] | None) -> None:
+        """Write the rows, or with `None` print them. Text that a spreadsheet would run gets an
+        apostrophe before it."""
+        import pyarrow as pa
+
+        from oddsmith.sources.files import write_table
+
+        columns = {name: pa.array(self[name], from_pandas=True) for name in self.columns}
+        write_table([pa.table(columns)], path)
+
+    def to_excel(self, path: str | os.PathLike[str]) -> None:
+        """Write a workbook, with the rows on one sheet and the head and notes on another.
+
+        It needs the `export` extra.
+        """
+        from oddsmith.sources.files.spreadsheet import write_workbook
+
+        rows = zip(*(self[name].tolist() for name in self.columns), strict=True)
+        facts = [(name, _plain(value)) for name, value in self.head.items()]
+        about = [(self.title,), *facts, *((note,) for note in self.notes)]
+        write_workbook(path, {"Table": itertools.chain([list(self.columns)], rows), "About": about})
+
     def _shown(self) -> tuple[list[list[str]], list[str]]:
         """The header and rows to print, and the notes."""
         rows, notes = np.flatnonzero(~np.resize(self.folded, len(self))).tolist(), list(self.notes)
-        if len(rows) > LONG:
+        if self.sections is None:
+            rows = rows[:LONG]
+        elif len(rows) > LONG:
             seen: Counter[Any] = Counter()
-            sections = [None] * len(self) if self.sections is None else self.sections
-            most = LONG if self.sections is None else max(6, LONG // len(set(sections)) // 2)
+            sections = self.sections
+            most = max(6, LONG // len(set(sections)) // 2)
             unfolded, rows = rows, []
             for row in unfolded:
                 seen[sections[row]] += 1
@@ -82,27 +110,27 @@ class Table:
     def _is_text(self) -> list[bool]:
         return [len(self) == 0 or isinstance(column[0], str) for column in self.columns.values()]
 
+    def _parts(self, cells: list[list[str]]) -> list[list[int]]:
+        """The columns that are printed together."""
+        widths = [2 + max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        keys = list(range(len(widths) if self.repeated is None else self.repeated))
+        parts = [list(keys)]
+        for j in range(len(keys), len(widths)):
+            if parts[-1] != keys and sum(widths[k] for k in (*parts[-1], j)) > WIDTH + 2:
+                parts.append(list(keys))
+            parts[-1].append(j)
+        return parts
+
     def __repr__(self) -> str:
         cells, notes = self._shown()
         lines, indent = [_safe(self.title)], max(map(len, self.head), default=0) + 2
         for name, value in self.head.items():
             text = f"{name + ':':{indent}}{written(value, digits=7)}"
             lines += textwrap.wrap(text, WIDTH, subsequent_indent=" " * indent)
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        left = self._is_text()
-        longest = max(range(len(widths)), key=lambda j: widths[j] * left[j])
-        spare = WIDTH - sum(widths) - 2 * (len(widths) - 1)
-        widths[longest] = min(widths[longest], max(12, widths[longest] + spare))
-        lines.append("")
-        for number, row in enumerate(cells):
-            if cell_len(row[longest]) > widths[longest]:  # a long name takes a line of its own
-                lines.append("  ".join(map(str.ljust, row[: longest + 1], widths)))
-                row[: longest + 1] = [""] * (longest + 1)
-            pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-            padded = (c + p if text else p + c for c, p, text in zip(row, pads, left, strict=True))
-            lines.append("  ".join(padded).rstrip())
-            if number == 0:
-                lines.append("-" * (sum(widths) + 2 * (len(widths) - 1)))
+        is_text = self._is_text()
+        for part in self._parts(cells):
+            own = [[row[j] for j in part] for row in cells]
+            lines += ["", *_aligned(own, [is_text[j] for j in part])]
         lines += [""] * bool(notes) + [
             line for note in notes for line in textwrap.wrap(_safe(note), WIDTH)
         ]
@@ -130,6 +158,24 @@ class Table:
             f"<tbody>{''.join(row_of(row, 'td') for row in rows)}</tbody></table>"
             f"{''.join(f'<p>{html.escape(note)}</p>' for note in notes)}</div>"
         )
+
+
+def _aligned(cells: list[list[str]], left: list[bool]) -> list[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    longest = max(range(len(widths)), key=lambda j: widths[j] * left[j])
+    spare = WIDTH - sum(widths) - 2 * (len(widths) - 1)
+    widths[longest] = min(widths[longest], max(12, widths[longest] + spare))
+    lines = []
+    for number, row in enumerate(cells):
+        if cell_len(row[longest]) > widths[longest]:  # a long name takes a line of its own
+            lines.append("  ".join(map(str.ljust, row[: longest + 1], widths)))
+            row[: longest + 1] = [""] * (longest + 1)
+        pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (c + p if text else p + c for c, p, text in zip(row, pads, left, strict=True))
+        lines.append("  ".join(padded).rstrip())
+        if number == 0:
+            lines.append("-" * (sum(widths) + 2 * (len(widths) - 1)))
+    return lines
 
 
 def written(value: Any, column: str = "", digits: int = 4) -> str:

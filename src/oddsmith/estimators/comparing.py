@@ -5,25 +5,47 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.analysis.evaluation import compare_held_out
 from oddsmith.analysis.refits import significance
 from oddsmith.analysis.summary import information_criteria
 from oddsmith.analysis.table import Table
 from oddsmith.errors import InputError
+from oddsmith.estimators.evaluating import Evaluating
 from oddsmith.estimators.regression import BaseRegression
 from oddsmith.models.regression import Regression
 
 
-def compare(models: Mapping[str, Any] | Sequence[Any]) -> Table:
-    """Evidence, Bayes factors, AIC and BIC, for a list of regressions or a mapping by name.
+def compare(
+    models: Mapping[str, Any] | Sequence[Any],
+    X: Any = None,
+    y: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+) -> Table:
+    """Compare a list of models, or a mapping by name.
 
-    Each Bayes factor is against the model with the most evidence. They are left blank unless
-    the priors are flat in the same directions.
+    With `X`, by their losses on those held-out rows. The arguments after it are as in `evaluate`.
+
+    Without it, by evidence, Bayes factors, AIC and BIC. Each Bayes factor is against the model with
+    the most evidence. They are left blank unless the priors are flat in the same directions.
     """
     named = (
         dict(models)
         if isinstance(models, Mapping)
         else {f"model {i + 1}": m for i, m in enumerate(models)}
     )
+    roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+    if X is not None:
+        if not named or not all(isinstance(model, Evaluating) for model in named.values()):
+            raise InputError(
+                "Only oddsmith's fitted regressions and discriminants can be compared."
+            )
+        rows = {str(name): model._scored(X, roles, None) for name, model in named.items()}
+        with np.errstate(all="ignore"):
+            return compare_held_out(rows)
+    if given := [role for role, values in roles.items() if values is not None]:
+        raise InputError(f"`{given[0]}` has no effect without the held-out rows, X.")
     statistics = [model.statistics for model in _comparable(list(named.values()))]
     evidence = np.array([fact.log_evidence for fact in statistics], float)
     notes, factors = [], np.full(len(statistics), np.nan)

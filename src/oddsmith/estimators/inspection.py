@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from oddsmith.analysis import contrasts, diagnostics, effects, refits
@@ -11,14 +11,12 @@ from oddsmith.analysis.draws import to_arviz
 from oddsmith.analysis.summary import summarise
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array
-from oddsmith.estimators.regression import BaseRegression
-from oddsmith.features.batch import Batch
+from oddsmith.estimators.using import UsedRegression
 from oddsmith.features.model_frame import ModelFrame, read_frame
 from oddsmith.models.options import choose
-from oddsmith.sources.source import Source
 
 
-class InspectedRegression(BaseRegression):
+class InspectedRegression(UsedRegression):
     """Wherever rows are taken, `y`, `sample_weight`, `offset` and `exposure` are as in `fit`,
     and any that was a column's name then is read from that column again."""
 
@@ -91,19 +89,6 @@ class InspectedRegression(BaseRegression):
         """Profile-likelihood intervals from the training rows, penalised under Firth's prior."""
         with self._rows(X, y, sample_weight, offset, exposure) as frame:
             return refits.profile_intervals(self.posterior_, frame, level, names, ratios)
-
-    @contextlib.contextmanager
-    def _population(
-        self, X: Any, supplied: Collection[str] = (), **roles: Any
-    ) -> Iterator[Source[Batch]]:
-        """Rows that need no target, with their weights if X has the column that `fit` was given."""
-        schema = self.model_.schema
-        with self._reading(X) as data_source:
-            named = schema.reader.named.get("sample_weight")
-            if roles["sample_weight"] is None and named in (data_source.columns or ()):
-                roles["sample_weight"] = named
-            reader, raws = schema.reading(data_source, roles, labelled=False, supplied=supplied)
-            yield raws.map(reader.for_prediction)
 
     def average_predictions(
         self,

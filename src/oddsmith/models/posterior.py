@@ -125,6 +125,10 @@ class Posterior(Gaussian):
 
     # The raw coefficients are the model's own, on uncentred columns, flattened.
 
+    def std_of_scores(self, matrix: Any) -> Floats:
+        """The standard deviation of each row of a sparse matrix times the raw coefficients."""
+        return np.sqrt(np.maximum(self._variances(sparse.csr_array(matrix)), 0))
+
     @functools.cached_property
     def _from_raw(self) -> Any:
         outputs, width = self.model.posterior.mean.shape

@@ -31,3 +31,5 @@ class FitStatistics:
     overdispersion: float | None = None  # Pearson's statistic over what the model expects of it
     balance: float | None = None  # the plug-in total over the targets', where they can differ
     empty_cells: tuple[int, ...] = ()  # the columns of crossed levels that no row has
+    target_mean: tuple[float, ...] = ()  # or each class's share, before any class weights
+    null_intercept: float | None = None  # beside an offset, that of the model with no terms

@@ -1,0 +1,123 @@
+"""What happened in each row beside what was expected of it, and how well the two agree."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from oddsmith.arrays import Floats, Selection
+from oddsmith.likelihoods import LabelNoise
+from oddsmith.likelihoods.families import Family
+from oddsmith.models.discriminant import Discriminant
+from oddsmith.models.regression import Regression
+
+Model = Regression | Discriminant
+
+CALIBRATION_GROUPS = 10
+Z = float(special.ndtri(0.975))
+
+
+def family_of(model: Model) -> Family | None:
+    """`None` for a model of classes."""
+    likelihood = getattr(model, "likelihood", None)
+    return likelihood if isinstance(likelihood, Family) else None
+
+
+def reported_classes(model: Model) -> list[int]:
+    """The event, or without one every class. A mean is the only one of its kind."""
+    target = model.schema.target
+    if target.classes is None:
+        return [0 if family_of(model) else 1]
+    return list(range(len(target.names))) if target.event is None else [target.event]
+
+
+def as_recorded(model: Model, expected: Floats) -> Floats:
+    """The labels at hand are the noisy ones."""
+    noise = getattr(model, "likelihood", None)
+    return noise.observed(expected.T).T if isinstance(noise, LabelNoise) else expected
+
+
+def losses(family: Family | None, expected: Floats, y: Floats) -> Floats:
+    """Each row's deviance, from its mean, or its log loss, from a probability for each class."""
+    if family:
+        loss = family.terms(family.predictor(expected), y).loss[0]
+        return np.asarray(2 * np.maximum(loss - family.saturated(y), 0))
+    logs = np.log(np.maximum(expected, np.finfo(float).tiny))
+    if len(expected) == 2:
+        return np.asarray(-y * logs[1] - (1 - y) * logs[0])
+    return np.asarray(-np.take_along_axis(logs, y.astype(np.intp)[None], axis=0)[0])
+
+
+class Outcomes(NamedTuple):
+    """The last axis of each is the rows. `actual` and `expected` have a first, for each of the
+    `reported_classes`. `least` is the loss of a perfect prediction."""
+
+    actual: Floats
+    expected: Floats
+    weights: Floats
+    exposures: Floats
+    losses: Floats
+    least: Floats
+
+    @classmethod
+    def of(
+        cls, model: Model, y: Floats, weights: Floats | None, exposures: Floats, expected: Floats
+    ) -> Self:
+        """`expected` is the mean, or each class's probability."""
+        family, reported = family_of(model), reported_classes(model)
+        least: Floats = np.zeros(len(y))
+        if model.schema.target.classes is not None:
+            actual = 1.0 * (y == np.array(reported)[:, None])
+        else:
+            assert isinstance(model, Regression)
+            model.likelihood.check(y)
+            actual, least = y[None], least if family else model.likelihood.saturated(y)
+        weights = np.ones(len(y)) if weights is None else weights
+        loss = losses(family, expected, y)
+        return cls(actual, expected[reported], weights, exposures, loss, least)
+
+    def only(self, rows: Selection) -> "Outcomes":
+        return Outcomes(*(values[..., rows] for values in self))
+
+    def lorenz(self, output: int) -> tuple[Floats, Floats, Floats]:
+        """The exposure, the actual total and the expected one, summed from zero along the rows in
+        rising order of their expected rates. Rows with equal rates make one step."""
+        rates = self.expected[output] / self.exposures
+        order = np.argsort(rates)
+        rates, exposures = rates.take(order), (self.weights * self.exposures).take(order)
+        sums = np.zeros((3, 1 + len(order)))
+        np.cumsum(exposures, out=sums[0, 1:])
+        np.cumsum((self.weights * self.actual[output]).take(order), out=sums[1, 1:])
+        np.cumsum(exposures * rates, out=sums[2, 1:])
+        if (ties := rates[1:] == rates[:-1]).any():
+            sums = sums[:, np.flatnonzero(np.concatenate([[True], ~ties, [True]]))]
+        return sums[0], sums[1], sums[2]
+
+    def ratio_reach(self, model: Model, output: int) -> float:
+        """Half the width of the 95% interval of the actual total. Its variance is the model's, or
+        that of the rows' own errors if that is larger."""
+        expected, weights, family = self.expected[output], self.weights, family_of(model)
+        variances: Any = family.variance(expected) if family else expected * (1 - expected)
+        kind, errors = model.statistics.weights, (self.actual[output] - expected) ** 2
+        modelled = np.sum((weights**2 if kind == "sampling" else weights) * variances)
+        seen = (weights if kind == "frequency" else weights**2) @ errors
+        return Z * float(np.sqrt(max(modelled * getattr(model, "dispersion", 1.0), seen)))
+
+
+def ranking(exposure: Floats, actual: Floats, of_classes: bool) -> dict[str, float]:
+    """From `Outcomes.lorenz`. For classes Gini is 2 AUC − 1, and for amounts it is twice the area
+    between the curve and the diagonal."""
+    gini = 1 - np.diff(exposure) @ (actual[1:] + actual[:-1]) / (exposure[-1] * actual[-1])
+    if not of_classes:
+        return {"Gini": gini if actual[-1] > 0 and actual.min() >= 0 else np.nan}
+    others = 1 - actual[-1] / exposure[-1]
+    gini = gini / others if others > 1e-12 else np.nan
+    return {"AUC": (1 + gini) / 2, "Gini": gini}
+
+
+def calibration_error(exposure: Floats, actual: Floats, expected: Floats) -> float:
+    """The mean size of the gap between the actual and expected rates, in groups of equal exposure
+    along `Outcomes.lorenz`."""
+    shares = np.arange(CALIBRATION_GROUPS) / CALIBRATION_GROUPS * (1 - 1e-12)
+    ends = np.append(np.searchsorted(exposure, shares * exposure[-1]), -1)
+    return float(np.abs(np.diff(actual[ends] - expected[ends])).sum() / exposure[-1])
