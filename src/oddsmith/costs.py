@@ -26,3 +26,6 @@ FEW_DRAWN_CELLS = 2**26
 
 MANY_DRAWN_CELLS = 2**30
 """Past so many, an average over rows takes fewer draws."""
+
+FEW_RECORDS = 32
+"""Up to so many dicts are encoded one by one, which is quicker than making a table of them."""

@@ -50,7 +50,7 @@ def on_quantities(
     if isinstance(encoder, MatrixEncoder):
         names = encoder.layout.names[1:]
         terms = tuple(Term((Numeric(name, (Value.of(name),), (0.0,)),)) for name in names)
-        encoder = TableEncoder(terms, dict.fromkeys(names, "number"))
+        encoder = TableEncoder(terms, dict.fromkeys(names, "number"), encoder.has_intercept)
     parts = {part.name: part for term in encoder.terms for part in term.numerics}
     numerics = [part for part in parts.values() if isinstance(part, Numeric)]
     quantities = {name: Quantity(Value.of(name)) for name in encoder.factors}
@@ -147,7 +147,7 @@ def grid_for(column: Column, uses: list[Value]) -> Floats:
     the corners of any `clip` among the column's `uses`."""
     distinct = np.unique(np.asarray(column.numbers(), float))
     if len(distinct := distinct[~np.isnan(distinct)]) <= MOST_LISTED:
-        return distinct
+        return np.asarray(distinct)
     shares = (1 - np.cos(np.linspace(0, np.pi, GRID_POINTS))) / 2
     points = np.unique(distinct[np.rint(shares * (len(distinct) - 1)).astype(int)])
     gaps = np.diff(points, prepend=-np.inf, append=np.inf)
@@ -158,10 +158,9 @@ def grid_for(column: Column, uses: list[Value]) -> Floats:
         high = high if high >= points[-1] else round(high + 10.0 ** -digits[-1], digits[-1])
     else:
         low, high = points[[0, -1]].tolist()
-    limits = [limit for use in uses if use.operation == "clip" for limit in use.arguments[1:]]
-    return np.unique(
-        np.clip([low, *inner, high, *(c for c in limits if type(c) is float)], low, high)
-    )
+    limits = (limit for use in uses if use.operation == "clip" for limit in use.arguments[1:])
+    corners = [limit for limit in limits if isinstance(limit, float) and low < limit < high]
+    return np.array(sorted({low, *inner, *corners, high}))
 
 
 def _band_names(bands: Bands) -> list[str]:

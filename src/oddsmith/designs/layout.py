@@ -49,12 +49,14 @@ class Layout:
 
     @classmethod
     @functools.lru_cache(maxsize=16)
-    def numbered(cls, count: int) -> "Layout":
+    def numbered(cls, count: int, has_intercept: bool = True) -> "Layout":
         """For a bare array."""
         names = ("Intercept", *(f"x{j}" for j in range(count)))
         roles, none = np.minimum(np.arange(count + 1), Role.NUMBER), np.zeros(count + 1, bool)
         columns = ((), *((name,) for name in names[1:]))
-        return cls(names, roles, np.arange(count + 1), names, columns, none, none, none)
+        return cls(
+            names, roles, np.arange(count + 1), names, columns, none, none, none, has_intercept
+        )
 
     @property
     def width(self) -> int:

@@ -17,7 +17,7 @@ from oddsmith.errors import InputError, suggestion
 from oddsmith.estimators.progress import progress_bar
 from oddsmith.features.model_frame import Request
 from oddsmith.models.options import choose
-from oddsmith.models.predict import PerRow, for_plain, for_rows, is_plain
+from oddsmith.models.predict import PerRow, for_plain, for_rows, plain_rows
 from oddsmith.sources.data_source import DataSource, open_source
 from oddsmith.sources.threads import ThreadBudget
 
@@ -79,6 +79,8 @@ class Supervised(Fitted):
     event: Any
     n_jobs: int | None
     verbose: bool
+    fit_intercept: bool = True
+    class_weight: Any = None
 
     # Under metadata routing `groups` is the splitter's, unless `set_fit_request` asks for it too.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
@@ -130,6 +132,8 @@ class Supervised(Fitted):
         choose("way to handle missing values", self.missing, ("auto", "indicator", "drop", "raise"))
         if not isinstance(self.formula, str | None):
             raise InputError(f"A formula is text, such as 'y ~ a + b', not {self.formula!r}.")
+        if self.fit_intercept not in (True, False):
+            raise InputError(f"`fit_intercept` is True or False, not {self.fit_intercept!r}.")
         missing = "drop" if self.missing == "auto" and drops_by_default else self.missing
         named = (self.categorical, self.keep, self.drop)
         categorical, keep, drop = [
@@ -145,6 +149,8 @@ class Supervised(Fitted):
             event=self.event,
             classes=None if classes is None else list(to_host(classes)),
             online=online,
+            intercept=bool(self.fit_intercept),
+            class_weight=self.class_weight,
         )
 
     @contextlib.contextmanager
@@ -166,8 +172,8 @@ class Supervised(Fitted):
         self, X: Any, function: PerRow, labelled: bool = False, **roles: Any
     ) -> tuple[Array, ...]:
         model = self.model_
-        if not labelled and is_plain(model, X) and all(value is None for value in roles.values()):
-            return for_plain(model, X, function)
+        if not labelled and (rows := plain_rows(model, X, roles)):
+            return for_plain(rows, function)
         with self._reading(X) as data_source:
             return for_rows(model, data_source, roles, function, labelled)
 

@@ -23,6 +23,8 @@ class Classifier(Classifying, InspectedRegression):
         *,
         posterior: str = "auto",
         formula: str | None = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
         label_noise: Any = None,
         event: Any = None,
         missing: str = "auto",
@@ -40,6 +42,7 @@ class Classifier(Classifying, InspectedRegression):
         verbose: bool = False,
     ) -> None:
         self.prior, self.posterior, self.formula = prior, posterior, formula
+        self.fit_intercept, self.class_weight = fit_intercept, class_weight
         self.label_noise, self.event, self.missing = label_noise, event, missing
         self.categorical, self.keep, self.drop = categorical, keep, drop
         self.errors, self.weights, self.forgetting = errors, weights, forgetting
@@ -149,6 +152,11 @@ class LogisticRegression(Classifier):
         from the same model, and "mode" is the point estimate alone.
     formula : str, optional
         Such as ``"late ~ carrier + spline(hour)"``. Without one, every column is a term.
+    fit_intercept : bool
+        False leaves the intercept out, as ``0 +`` does in a formula.
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows. Probabilities are then those of a population
+        with such shares of the classes.
     label_noise : None, float, (false-positive, false-negative) or "auto"
         How often labels are wrong. Probabilities are then about the true label.
     event : label, optional

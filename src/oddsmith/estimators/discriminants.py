@@ -10,7 +10,8 @@ from sklearn.base import TransformerMixin
 from oddsmith.analysis.summary import summarise_classes
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array, Floats
-from oddsmith.estimators.base import Supervised, classify, log_probabilities, squeezed
+from oddsmith.estimators.base import classify, log_probabilities, squeezed
+from oddsmith.estimators.evaluating import Evaluating
 from oddsmith.estimators.scoring import Classifying
 from oddsmith.features.model_frame import learn_frame, read_frame
 from oddsmith.models import generative
@@ -18,7 +19,7 @@ from oddsmith.models.options import choose, require_number
 from oddsmith.models.regression import probabilities
 
 
-class BaseDiscriminant(Classifying, Supervised):
+class BaseDiscriminant(Classifying, Evaluating):
     covariance = "shared"
     shrinkage: Any
     priors: Any

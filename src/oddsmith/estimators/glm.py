@@ -54,6 +54,7 @@ class GLM(Regressing, InspectedRegression):
         prior: Any = "auto",
         posterior: str = "auto",
         formula: str | None = None,
+        fit_intercept: bool = True,
         dispersion: float | str | None = None,
         power: float | None = None,
         shape: float | None = None,
@@ -73,7 +74,7 @@ class GLM(Regressing, InspectedRegression):
         verbose: bool = False,
     ) -> None:
         self.family, self.link, self.dispersion = family, link, dispersion
-        self.power, self.shape = power, shape
+        self.power, self.shape, self.fit_intercept = power, shape, fit_intercept
         self.prior, self.posterior, self.formula = prior, posterior, formula
         self.event, self.missing = event, missing
         self.categorical, self.keep, self.drop = categorical, keep, drop

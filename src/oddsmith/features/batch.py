@@ -15,6 +15,7 @@ from oddsmith.designs import Subset
 from oddsmith.errors import InputError, listed, notify, suggestion
 from oddsmith.features.column import Column
 from oddsmith.features.series import column_of
+from oddsmith.features.strata import nested, rows_by_group
 from oddsmith.features.text import read
 from oddsmith.features.values import Value, evaluate
 from oddsmith.sources.raw import Raw, Reading, frame_of
@@ -28,6 +29,7 @@ ROLES = {
     "offset": "the offset",
     "exposure": "the exposure",
     "groups": "the groups",
+    "strata": "the strata",
 }
 
 
@@ -46,6 +48,7 @@ class Batch:
     groups: Column | None = None
     left_out: Counter[str] = field(default_factory=Counter)
     by: Table = field(default_factory=dict)  # the columns that a result is broken down by
+    sampled: Counter[str] | None = None  # with strata, each group's rows before any were left out
 
     def __len__(self) -> int:
         return self.n_rows
@@ -65,8 +68,8 @@ class Batch:
             features = features[index] if sparse.issparse(features) else Subset(features, index)
         rest = (self.target, self.weight, self.offset, self.groups)
         target, weight, offset, groups = (v if v is None else v[index] for v in rest)
-        by = {name: column[index] for name, column in self.by.items()}
-        return Batch(features, len(index), target, weight, offset, groups, +left_out, by)  # type: ignore[arg-type]
+        others = +left_out, {name: column[index] for name, column in self.by.items()}, self.sampled
+        return Batch(features, len(index), target, weight, offset, groups, *others)  # type: ignore[arg-type]
 
 
 def matrix_of(X: Any) -> Any:
@@ -148,6 +151,9 @@ class Reader:
             batch.target = roles["y"]
             return batch
         batch.target, batch.groups, reasons = roles["y"], roles.get("groups"), {}
+        if "strata" in roles:
+            batch.groups = nested(roles["strata"], batch.groups)
+            batch.sampled = rows_by_group(batch.groups)
         if batch.target.has_missing:
             if self.columns is None:
                 raise InputError("The target y contains NaN. In a table, such rows are left out.")
@@ -174,7 +180,9 @@ class Reader:
                 reasons["zero exposure"] = exposure == 0
         batch = batch.without(reasons) if reasons else batch
         if batch.groups is not None and batch.groups.has_missing:
-            raise InputError("Some rows have no value for `groups`.")
+            raise InputError(
+                f"Some rows have no value for `groups`{' or `strata`' * ('strata' in roles)}."
+            )
         return batch
 
     def _read(self, raw: Raw, check_offset: bool = True) -> tuple[Batch, dict[str, Column]]:

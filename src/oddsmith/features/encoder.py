@@ -42,11 +42,12 @@ class MatrixEncoder:
     """For a bare array, dense or sparse."""
 
     width: int
+    has_intercept: bool = True
     to_user_origin = to_reported = None  # as for a table, but an array has no products or bands
 
     @property
     def layout(self) -> Layout:
-        return Layout.numbered(self.width)
+        return Layout.numbered(self.width, self.has_intercept)
 
     @property
     def profile(self) -> Profile:

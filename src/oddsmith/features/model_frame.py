@@ -1,6 +1,7 @@
 """Taking in labelled rows: one pass surveys them and, the first time, learns their schema."""
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,12 +19,16 @@ from oddsmith.features.request import Request as Request
 from oddsmith.features.request import plan_reading, target_name, wanted_readings
 from oddsmith.features.scaling import learn_scales
 from oddsmith.features.schema import Schema, announce, complete_columns, split_roles
+from oddsmith.features.strata import Strata
 from oddsmith.features.survey import Keyed
 from oddsmith.features.target import Tally, Target, TargetSurvey
 from oddsmith.features.terms import Indicator, UnseenValues
 from oddsmith.sources.data_source import DataSource
 from oddsmith.sources.raw import Raw, Reading
 from oddsmith.sources.source import Source
+
+Groups = tuple[Tally | None, Counter[str] | None]
+"""Those of the rows that are used, and in a stratified survey those of all the rows."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class ModelFrame:
     left_out: Mapping[str, int]
     groups: dict[str, int] | None
     unseen: UnseenValues | None = None
+    strata: Strata | None = None
 
     def require_rows(self) -> TargetSurvey:
         if self.target is None:
@@ -109,14 +115,20 @@ def learn_frame(data_source: DataSource, roles: Mapping[str, Any], request: Requ
     encoder = (
         recipe.encoder(batches, survey, target.n_rows if target else 0)
         if recipe
-        else MatrixEncoder(survey[0])
+        else MatrixEncoder(survey[0], request.intercept)
     )
     outcome = _outcome(
         target_name(reader, request, target.name if target else "y"), target, request
     )
+    tally = None if request.online or not target else target.classes
+    if (outcome := outcome.with_class_weights(request.class_weight, tally)).weights:
+        batches = batches.map(outcome.weighted)
+        target = batches.sum(functools.partial(TargetSurvey.of, as_labels=True))
     offsets = tuple(role for role in ("offset", "exposure") if role in given)
     schema = Schema(reader, encoder, outcome, request.missing, offsets, inputs, findings)
-    return ModelFrame(schema, batches, target, left_out or {}, _numbered(groups))
+    return ModelFrame(
+        schema, batches, target, left_out or {}, _numbered(groups), None, _strata(groups)
+    )
 
 
 def _learn_readings(
@@ -158,8 +170,11 @@ def read_frame(schema: Schema, data_source: DataSource, roles: Mapping[str, Any]
     """Read labelled rows by a schema that is already learnt."""
     reader, raws = schema.reading(data_source, roles, labelled=True)
     batches = raws.map(functools.partial(reader.for_fitting, complete=schema.complete))
+    batches = batches.map(schema.target.weighted)
     target, left_out, groups, unseen = batches.sum(functools.partial(_later_look, schema))
-    return ModelFrame(schema, batches, target, left_out or {}, _numbered(groups), unseen)
+    return ModelFrame(
+        schema, batches, target, left_out or {}, _numbered(groups), unseen, _strata(groups)
+    )
 
 
 def continued(schema: Schema, request: Request) -> Schema:
@@ -168,7 +183,9 @@ def continued(schema: Schema, request: Request) -> Schema:
     agrees = set(map(str, request.categorical)) <= factors.keys() and not kinds.keys() & set(
         request.drop
     )
-    if request.formula is not None:
+    if request.formula is None:
+        agrees &= request.intercept or not schema.layout.has_intercept
+    else:
         formula = parse(request.formula, list(kinds))
         fixed = (term.variables for term in formula.terms if not term.bar)
         terms = {frozenset(variable.name for variable in variables) for variables in fixed}
@@ -178,7 +195,7 @@ def continued(schema: Schema, request: Request) -> Schema:
         agrees &= terms == {frozenset(p.name for p in t.parts) for t in theirs if t.bar is None}
         groups = {t.factors[0].columns for t in theirs if t.bar is not None}
         agrees &= groups == {term.bar.columns for term in formula.terms if term.bar}
-        agrees &= formula.has_intercept == schema.layout.has_intercept
+        agrees &= (formula.has_intercept and request.intercept) == schema.layout.has_intercept
         agrees &= [v.name for v in formula.offsets] == [v.name for v in schema.reader.offsets]
         if (response := response_of(request.formula)) and schema.reader.response:
             agrees &= response_name(response) == schema.target.name
@@ -195,12 +212,13 @@ def continued(schema: Schema, request: Request) -> Schema:
         raise InputError(
             f"The earlier posterior is about {target.names[1]!r}, so that must be the `event` too."
         )
+    target = target.with_class_weights(request.class_weight, None)
     return replace(schema, target=target, missing=request.missing)
 
 
 def _target_look(labels: bool | None, batch: Batch) -> tuple[Any, ...]:
     groups = Tally.of(batch.groups, None) if batch.groups else None
-    return TargetSurvey.of(batch, labels), batch.left_out or None, groups
+    return TargetSurvey.of(batch, labels), batch.left_out or None, (groups, batch.sampled)
 
 
 def _first_look(recipe: TableRecipe | None, labels: bool | None, batch: Batch) -> tuple[Any, ...]:
@@ -222,5 +240,11 @@ def _no_rows(left_out: Mapping[str, int]) -> InputError:
     return InputError(f"There are no rows to fit: {reasons or 'X has 0 samples'}.")
 
 
-def _numbered(groups: Tally | None) -> dict[str, int] | None:
-    return None if groups is None else {name: code for code, name in enumerate(groups.weights)}
+def _numbered(groups: Groups) -> dict[str, int] | None:
+    used = groups[0]
+    return None if used is None else {name: code for code, name in enumerate(used.weights)}
+
+
+def _strata(groups: Groups) -> Strata | None:
+    used, sampled = groups
+    return Strata.of(used.weights, sampled) if used and sampled else None

@@ -27,6 +27,8 @@ class Request:
     event_last: bool = False
     online: bool = False  # these rows are only the first, and there may be none
     centre_products: bool = False  # see `features.centring`
+    intercept: bool = True
+    class_weight: Any = None
 
     @property
     def response(self) -> tuple[Value, ...]:
@@ -75,7 +77,10 @@ def plan_reading(
 
 def wanted_readings(reader: Reader, recipe: TableRecipe | None) -> dict[str, Reading]:
     """What is known of the columns before any cell is seen: which of them hold levels."""
-    factors = [*(recipe.factors if recipe else ()), *reader.keeping(["groups"]).named.values()]
+    factors = [
+        *(recipe.factors if recipe else ()),
+        *reader.keeping(["groups", "strata"]).named.values(),
+    ]
     return dict.fromkeys(factors, Reading(is_factor=True))
 
 
@@ -99,6 +104,7 @@ def _recipe(
     formula = (
         Formula.of_columns(usable) if request.formula is None else parse(request.formula, usable)
     )
+    formula = replace(formula, has_intercept=formula.has_intercept and request.intercept)
     require_columns(sorted(formula.named), columns)
     formula = _without_shaped_columns(formula)
     for name in [*formula.columns, *factors, *keep]:

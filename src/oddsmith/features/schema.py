@@ -15,6 +15,7 @@ from oddsmith.errors import InputError, listed, notify, suggestion
 from oddsmith.features.batch import Batch, Reader, require_columns
 from oddsmith.features.encoder import MatrixEncoder, TableEncoder
 from oddsmith.features.learn import Findings
+from oddsmith.features.records import RecordEncoder
 from oddsmith.features.target import Target
 from oddsmith.features.terms import UnseenValues
 from oddsmith.sources.data_source import DataSource
@@ -76,6 +77,12 @@ class Schema:
             literal = (n for n in levels.get(name, ()) if n in MISSING_TEXT or n != tidy(n))
             readings[name] = replace(reading, is_factor=name in levels, levels=frozenset(literal))
         return readings
+
+    @functools.cached_property
+    def records(self) -> RecordEncoder | None:
+        if isinstance(self.encoder, TableEncoder) and "time" not in self.kinds.values():
+            return RecordEncoder(self.encoder, self.reader)
+        return None
 
     @property
     def columns(self) -> list[str]:

@@ -2,8 +2,9 @@
 
 import functools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -162,10 +163,15 @@ class Target:
     classes: NDArray[Any] | None = None
     event: int | None = None
     reference: int = 0  # the class that a summary compares the others with
+    weights: tuple[float, ...] = ()  # by which a fit multiplies those of each class's rows
 
     def __post_init__(self) -> None:
         if {self.event or 0, self.reference} - set(range(len(self.names) or 1)):
             raise InputError("The event or the reference is not one of the classes.")
+        if len(self.weights) not in (0, len(self.names)) or not all(
+            0 < weight < np.inf for weight in self.weights
+        ):
+            raise InputError("`class_weight` needs a positive, finite number for each class.")
 
     @classmethod
     def of_labels(cls, name: str, labels: Any, event: Any, order: Sequence[str] = ()) -> "Target":
@@ -210,6 +216,34 @@ class Target:
         if self.classes is None or self.event_sign > 0:
             return self
         return Target(self.name, self.classes[::-1], 1)
+
+    def with_class_weights(self, option: Any, tally: Tally | None) -> "Target":
+        """As in scikit-learn. "balanced" needs the `tally` of all the training rows."""
+        weights = np.ones(len(self.names))
+        if option is None:
+            return replace(self, weights=())
+        if isinstance(option, Mapping) and all(isinstance(w, Real) for w in option.values()):
+            for label, weight in option.items():
+                weights[self.position(label, "In `class_weight`, the label")] = weight
+        elif not (isinstance(option, str) and option == "balanced"):
+            raise InputError(
+                f"`class_weight` is 'balanced' or a dict of numbers by label, not {option!r}."
+            )
+        elif tally is None:
+            raise InputError(
+                "class_weight='balanced' needs all the rows in one `fit`. Give a dict instead."
+            )
+        else:
+            sums = np.bincount(self._positions(list(tally.weights)), list(tally.weights.values()))
+            weights = sums.mean() / sums
+        return replace(self, weights=tuple(weights.tolist()))
+
+    def weighted(self, batch: Batch) -> Batch:
+        """With the class weights."""
+        if not self.weights or batch.target is None:
+            return batch
+        own = np.array(self.weights)[self.encode(batch.target).astype(np.intp)]
+        return replace(batch, weight=own if batch.weight is None else own * batch.weight)
 
     def position(self, label: Any, what: str = "The label") -> int:
         if (found := self._positions([spell(label)])[0]) < 0:

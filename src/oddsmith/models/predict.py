@@ -11,6 +11,7 @@ from oddsmith.arrays import Array, Floats, namespace
 from oddsmith.designs import Dense, Explicit, Rows
 from oddsmith.features.batch import Batch, Reader
 from oddsmith.features.encoder import MatrixEncoder
+from oddsmith.features.records import UnusualError
 from oddsmith.features.schema import Schema, announce
 from oddsmith.features.terms import UnseenValues
 from oddsmith.sources.cluster import Partitions
@@ -32,12 +33,32 @@ class Model(Protocol):
     def bayesian(self) -> bool: ...
 
 
-def is_plain(model: Model, X: Any) -> bool:
-    """Whether `X` is a small array that needs no reading. One row must stay cheap."""
+def plain_rows(model: Model, X: Any, roles: Mapping[str, Any]) -> Rows | None:
+    """`X`, if it is a small array or a few dicts that need no reading. One row must stay cheap."""
+    if type(X) is np.ndarray:
+        is_plain = _is_small_matrix(model, X) and all(value is None for value in roles.values())
+        return Rows(Explicit(Dense(X, model.centre[1:]).matrix())) if is_plain else None
+    records, schema = [X] if type(X) is dict else X, model.schema
+    if not (
+        type(records) is list
+        and 0 < len(records) <= min(costs.FEW_RECORDS, costs.SMALL_CELLS / len(model.centre))
+        and all(type(record) is dict for record in records)
+        and schema.records
+        and all(roles.get(role) is not None for role in schema.given)
+        and roles.get("sample_weight") is None
+    ):
+        return None
+    try:
+        matrix, offset = schema.records(records, roles)
+    except (UnusualError, KeyError):
+        return None
+    return Rows(Explicit(matrix - model.centre, schema.layout.tail), offset=offset)
+
+
+def _is_small_matrix(model: Model, X: Floats) -> bool:
     encoder = model.schema.encoder
     return (
-        type(X) is np.ndarray
-        and X.ndim == 2
+        X.ndim == 2
         and 0 < X.size <= costs.SMALL_CELLS
         and X.dtype.kind == "f"
         and isinstance(encoder, MatrixEncoder)
@@ -46,11 +67,9 @@ def is_plain(model: Model, X: Any) -> bool:
     )
 
 
-def for_plain(model: Model, X: Floats, function: PerRow) -> tuple[Array, ...]:
+def for_plain(rows: Rows, function: PerRow) -> tuple[Array, ...]:
     with np.errstate(all="ignore"):
-        return tuple(
-            map(_rows_first, function(Rows(Explicit(Dense(X, model.centre[1:]).matrix()))))
-        )
+        return tuple(map(_rows_first, function(rows)))
 
 
 def for_rows(

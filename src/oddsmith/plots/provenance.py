@@ -67,6 +67,7 @@ def _are_training_rows(subject: Subject, batch: Batch) -> bool:
 
 
 def _training_loss(record: Regression, batch: Batch) -> Loss:
+    batch = record.schema.target.weighted(batch)
     survey = TargetSurvey.of(batch, record.schema.target.classes is not None)
     frame = ModelFrame(record.schema, Memory(batch), survey, {}, None, UnseenValues())
     return training_loss(record, frame)

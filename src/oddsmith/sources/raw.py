@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -69,9 +69,14 @@ class Raw:
 
 
 def frame_of(X: Any) -> nw.DataFrame[Any] | None:
-    """`X` as a dataframe, if it is one."""
-    if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X):
+    """`X` as a dataframe, if it is one, a dict or a list of dicts."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
         return None
+    if isinstance(X, list | tuple):
+        return _frame_of_rows(X) if X and isinstance(X[0], Mapping) else None
+    if isinstance(X, Mapping):
+        are_columns = X and all(np.ndim(cells) for cells in X.values())
+        return _frame_of_columns(X) if are_columns else _frame_of_rows([X])
     if isinstance(X, nw.DataFrame):
         return X
     try:
@@ -81,3 +86,27 @@ def frame_of(X: Any) -> nw.DataFrame[Any] | None:
         names = Counter(getattr(X, "column_names", None) or X.columns)
         twice = listed(name for name, count in names.items() if count > 1)
         raise InputError(f"The table has more than one column named {twice}.") from None
+
+
+def _frame_of_rows(rows: Sequence[Any]) -> nw.DataFrame[Any]:
+    """A key that only some rows have is missing in the others."""
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError("X starts with a dict, so every row must be one.")
+    if not (names := dict.fromkeys(itertools.chain.from_iterable(rows))):
+        raise InputError("A dict holds a row's cells by their columns' names, and X has none.")
+    return _frame_of_columns({name: [row.get(name) for row in rows] for name in names})
+
+
+def _frame_of_columns(columns: Mapping[Any, Any]) -> nw.DataFrame[Any]:
+    import pyarrow as pa
+
+    def array(cells: Any) -> Any:
+        try:
+            return pa.array(cells, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # of several types, so read as a file's text is
+            return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+    if len(set(map(len, columns.values()))) > 1:
+        raise InputError("The columns in the dict differ in length.")
+    arrays = {str(name): array(cells) for name, cells in columns.items()}
+    return nw.from_native(pa.table(arrays), eager_only=True)  # type: ignore[no-any-return]

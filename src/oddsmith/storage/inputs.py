@@ -24,6 +24,7 @@ def write_schema(schema: Schema) -> Node:
     encoder, reader, target = schema.encoder, schema.reader, schema.target
     return {
         "width": encoder.width if isinstance(encoder, MatrixEncoder) else None,
+        "array_intercept": encoder.has_intercept if isinstance(encoder, MatrixEncoder) else None,
         "table": _write_table(encoder) if isinstance(encoder, TableEncoder) else None,
         "offered_columns": schema.inputs,
         "role_columns": reader.named,
@@ -45,6 +46,7 @@ def write_schema(schema: Schema) -> Node:
             "classes": write_option(target.classes),
             "event": target.event,
             "reference": target.reference,
+            "class_weights": target.weights,
         },
         "findings": _write_findings(schema.findings),
     }
@@ -62,12 +64,14 @@ def read_schema(node: Node) -> Schema:
             tuple(map(_read_value, take(node, "response", list[Node]))),
             dict(map(_read_reading, take(node, "readings", list[Node]))),
         ),
-        encoder=table or MatrixEncoder(take(node, "width", int)),
+        encoder=table
+        or MatrixEncoder(take(node, "width", int), node.get("array_intercept") is not False),
         target=Target(
             take(target, "name", str),
             classes,
             take(target, "event", int | None),
             take(target, "reference", int),
+            tuple(take({"class_weights": []} | target, "class_weights", list[float])),
         ),
         missing=take(node, "missing", Literal["auto", "indicator", "drop", "raise"]),
         given=tuple(take(node, "roles_as_values", list[Literal["offset", "exposure"]])),
