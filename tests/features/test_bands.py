@@ -42,7 +42,9 @@ def test_edges_are_exact_quantiles_however_the_rows_are_held(tmp_path):
     table.to_parquet(tmp_path / "rows.parquet", row_group_size=1000)
     model = od.GLM(formula="y ~ bin(x, bins=6)", prior=None)
     for rows in (table, table.sort_values("x"), tmp_path / "rows.parquet"):
-        assert edges_of(model.fit(rows)).tolist() == np.sort(table.x)[2000::2000].tolist()
+        edges = edges_of(model.fit(rows))
+        assert np.bincount(np.digitize(table.x, edges)).tolist() == [2000] * 6
+        np.testing.assert_allclose(edges, np.sort(table.x)[2000::2000], rtol=1e-5)
 
 
 def test_a_weight_counts_as_that_many_rows():

@@ -1,5 +1,6 @@
 """`bin()`: a number cut into bands, at given edges or at its quantiles."""
 
+import decimal
 import functools
 import itertools
 import math
@@ -45,9 +46,9 @@ class Bands(Basis):
     @functools.cached_property
     def names(self) -> list[str]:
         """Of each band from the lowest, and then of each special value."""
-        ends = _written([-math.inf, *self.edges.tolist(), math.inf])
+        ends = map(_written, [-math.inf, *self.edges.tolist(), math.inf])
         bands = [f"[{low}, {high})" for low, high in itertools.pairwise(ends)]
-        return bands + [f"[{value:.15g}]" for value in self.special.tolist()]
+        return bands + [f"[{_written(value)}]" for value in self.special.tolist()]
 
     @property
     def labels(self) -> list[str]:
@@ -85,13 +86,15 @@ class Bands(Basis):
         return columns.T
 
 
-def _written(ends: list[float]) -> list[str]:
-    """With six digits, or as many as tell them apart. A whole number is written in full."""
-    for digits in range(6, 18):
-        texts = [f"{end:.{15 if end % 1 == 0 and digits < 15 else digits}g}" for end in ends]
-        if len(set(texts)) == len(ends):
-            break
-    return texts
+def _written(number: float) -> str:
+    return repr(number).removesuffix(".0")
+
+
+def _rounded(edge: float, previous: float) -> float:
+    """Down to six digits, or as many more as keep it above the `previous` value."""
+    contexts = (decimal.Context(digits, decimal.ROUND_FLOOR) for digits in range(6, 18))
+    shorter = (float(context.create_decimal(repr(edge))) for context in contexts)
+    return next(number for number in shorter if number > previous)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +141,10 @@ class Cutting:
         return np.unique(np.searchsorted(below, self._shares(below), side="right") - 1)
 
     def around(self, cells: Integers, batch: Batch) -> list[Floats]:
-        """The distinct values in those cells, and the next one after each cell."""
+        """The distinct values in those cells, and the next one on each side of a cell."""
         x = np.unique(self._ordinary(batch)[0])
         ends = np.searchsorted(x, np.append(self.grid, np.inf)[[cells, cells + 1]])
-        return [x[start : stop + 1] for start, stop in ends.T]
+        return [x[max(start - 1, 0) : stop + 1] for start, stop in ends.T]
 
     def _shares(self, below: Floats) -> Floats:
         """The median comes last. A trace more keeps rounding from deciding a tie."""
@@ -161,7 +164,11 @@ class Cutting:
         else:
             edges = self.edges
         before = below[np.searchsorted(self.grid, edges)]
-        bands = Bands(edges[(before > 0) & (before < below[-1])], self.special)
+        edges = edges[(before > 0) & (before < below[-1])]
+        if self.edges is None:
+            previous = values[np.searchsorted(values, edges) - 1]
+            edges = np.array(list(map(_rounded, edges.tolist(), previous.tolist())))
+        bands = Bands(edges, self.special)
         if not bands.size:
             raise InputError(f"In bin({self.value.name}): all rows fall in one band.")
         return bands, float(values[at[-1]])
