@@ -29,3 +29,7 @@ MANY_DRAWN_CELLS = 2**30
 
 FEW_RECORDS = 32
 """Up to so many dicts are encoded one by one, which is quicker than making a table of them."""
+
+GRAM_PASSES, GRAM_CELLS = 8, 2**20
+"""Past either, the lasso's coordinate descent runs on a sparse design's columns, and not on their
+Hessian."""

@@ -180,3 +180,50 @@ def sparse_quadratic(
             for f in range(starts[i], e):
                 total += lower[column, width + columns[f]] * (1.0 if data is None else data[f])
             out[i] += value * (2 * total + value * diagonal[column])
+
+
+@compiled
+def sparse_select(
+    starts: Integers,
+    columns: Integers,
+    data: Floats | None,
+    places: Integers,
+    new_starts: Integers,
+    new_columns: Integers,
+    new_data: Floats | None,
+) -> None:
+    """Keep the entries whose column has a place that is not negative. Each is written and then
+    counted or not, which needs no branch and one spare cell."""
+    count = np.uint64(0)
+    for i in range(len(starts) - 1):
+        for e in range(starts[i], starts[i + 1]):
+            new_columns[count] = place = places[columns[e]]
+            if data is not None and new_data is not None:
+                new_data[count] = data[e]
+            count += np.uint64(place >= 0)
+        new_starts[i + 1] = count
+
+
+@compiled
+def sparse_transpose(
+    starts: Integers,
+    columns: Integers,
+    data: Floats | None,
+    ends: Integers,
+    moves: Integers,
+    rows: Integers,
+    values: Floats,
+) -> None:
+    """Write each entry at its column's end, which then `moves` on by one or stays."""
+    for i in range(len(starts) - 1):
+        for e in range(starts[i], starts[i + 1]):
+            column = columns[e]
+            rows[ends[column]], values[ends[column]] = i, 1.0 if data is None else data[e]
+            ends[column] += moves[column]
+
+
+@compiled
+def sparse_counts(columns: Integers, out: Integers) -> None:
+    """`numpy.bincount`, without its copy of narrow indices."""
+    for column in columns:
+        out[column] += 1
