@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from oddsmith.arrays import Floats, Integers, Mask, namespace
-from oddsmith.designs import Arrow, Layout, Rows
+from oddsmith.designs import Arrow, Layout, Role, Rows
 from oddsmith.objectives import Dataset
 
 TOLERANCE = 1e-13
@@ -29,9 +29,23 @@ def aliased(data: Dataset, layout: Layout, free: Mask) -> Integers:
     return np.array(sorted(dropped), int)
 
 
+def visible_shares(data: Dataset, layout: Layout) -> Floats:
+    """For each column, the share of its term's variance that lies within sets. A level has no
+    scale, so its share is one, unless its whole term is constant in every set."""
+
+    def block(rows: Rows) -> Floats:
+        return rows.informative().adjoint(rows.weighted(np.ones((1, len(rows)))), squared=True)
+
+    within, whole = (
+        np.bincount(layout.term, v) for v in (data.sweep(block)[0], data.moments.scatter)
+    )
+    shares = np.divide(within, whole, out=np.zeros_like(whole), where=whole > 0)[layout.term]
+    return np.where(layout.roles == Role.LEVEL, shares > 0, shares)
+
+
 def _gram(data: Dataset) -> Arrow:
     def block(rows: Rows) -> Arrow:
-        return rows.design.gram(namespace(rows.target).ones_like(rows.target))
+        return rows.informative().gram(namespace(rows.target).ones_like(rows.target))
 
     profile = data.profile
     gram: Arrow = data.sweep(block, profile.width * (profile.width - profile.tail))

@@ -9,7 +9,7 @@ from scipy import sparse
 from oddsmith.arrays import Floats, Integers, namespace, to_host
 from oddsmith.covariance import Full, GivenCovariance
 from oddsmith.covariance.full import Cholesky, flattened, unflattened
-from oddsmith.designs import Rows
+from oddsmith.designs import Explicit, Rows
 from oddsmith.errors import InputError
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.objectives import HessianRequest, Loss
@@ -35,6 +35,8 @@ def with_errors(
     point, likelihood, data = posterior.mean, loss.likelihood, loss.data
     outputs, width = point.shape
     size = max(1, outputs - 1) * width
+    if likelihood.ancillary is not None and kind in ("expected", "HC3"):
+        raise InputError(f"errors={kind!r} is not for ordinal models. Use 'observed' or 'HC1'.")
     if kind in ("expected", "HC3") and not likelihood.canonical:
         information = loss.expand(point, HessianRequest(Full, expected=True))[0].curvature
         posterior = replace(
@@ -46,6 +48,8 @@ def with_errors(
     if kind in ("observed", "expected"):
         return posterior
     require_memory(size * (4 * size + 2 * n_groups), "Robust errors", "Use errors='observed'.")
+    if likelihood.ancillary is not None:
+        return _with_ancillary(posterior, loss, kind, copies, observations, n_groups)
     needs_bread, covariance = not likelihood.canonical and kind != "HC3", posterior.inverse_hessian
     assert isinstance(covariance, Cholesky)
 
@@ -74,15 +78,65 @@ def with_errors(
     prior, dispersion = posterior.prior, loss.dispersion
     inverse = (bread * (1 / dispersion)).inverse(prior.precision) if bread else covariance
     outer = flattened(inverse.solve(unflattened(np.eye(size), outputs)))
-    if kind == "cluster":
-        if n_groups < 2:
-            raise InputError("Clustered errors need at least two groups.")
-        inner = meat.sums.T @ meat.sums * (n_groups / (n_groups - 1))
-    else:
-        used = effective_parameters(inverse.variances(), prior.precision) if kind == "HC1" else 0
-        inner = meat.matrix.matrix() * (observations / max(observations - used, 1e-3))
+    used = effective_parameters(inverse.variances(), prior.precision)
+    meat = meat if kind == "cluster" else meat.matrix.matrix()
+    inner = _scaled(meat, kind, observations, used, n_groups)
     inner = inner / dispersion**2 + np.diag(np.resize(prior.finite_precision, size))
     return replace(posterior, sandwich=GivenCovariance(outer @ inner @ outer, outputs))
+
+
+def _with_ancillary(
+    posterior: GaussianPosterior,
+    loss: Loss,
+    kind: str,
+    copies: bool,
+    observations: float,
+    n_groups: int,
+) -> GaussianPosterior:
+    """The sandwich of the coefficients and the ancillary parameters together, whose bread is the
+    observed information. It is kept as the Hessian's inverse is: given those, with directions."""
+    point, inverse, own = posterior.mean, posterior.inverse_hessian, posterior.ancillary
+    assert inverse
+    assert own is not None
+    assert posterior.directions is not None
+    width, count = point.shape[1], own.shape[1]
+
+    def block(rows: Rows) -> Any:
+        terms, scores = loss.likelihood.ancillary_scores(rows.predictor(point), rows.target)
+        both = np.hstack(
+            [to_host(rows.design.matrix() * terms.gradient.T), to_host(scores)[:, 0].T]
+        )
+        weight = np.ones(len(rows)) if rows.weight is None else to_host(rows.weight)
+        if kind == "cluster":
+            return _Scores.of(replace(rows, design=Explicit(both)), weight[None])
+        return both.T * (weight if copies else weight**2) @ both
+
+    meat = loss.data.sweep(block, (width + count) ** 2, width)
+    used = effective_parameters(inverse.variances(), posterior.prior.precision) + count
+    meat = _scaled(meat, kind, observations, used, n_groups)
+    meat += np.diag(np.append(posterior.prior.finite_precision, np.zeros(count)))
+    joint = np.hstack([posterior.directions[:, 0], own])
+    bread = joint[-count:].T @ joint[-count:]
+    bread[:width, :width] += inverse.solve(np.eye(width)[:, None])[:, 0]
+    whole = bread @ meat @ bread
+    values, vectors = np.linalg.eigh(whole[width:, width:])
+    roots = np.where(values > 1e-12 * values[-1], np.sqrt(np.abs(values)), np.inf)
+    moves = (whole[:, width:] @ vectors / roots).T
+    return replace(
+        posterior,
+        sandwich=GivenCovariance((whole - moves.T @ moves)[:width, :width], 1),
+        directions=np.concatenate([joint[:-count], moves])[:, None, :width],
+        ancillary=np.concatenate([joint[:-count], moves])[:, width:],
+    )
+
+
+def _scaled(meat: Any, kind: str, observations: float, used: float, n_groups: int) -> Floats:
+    """The matrix of summed scores or of their products, corrected for a small sample."""
+    if kind != "cluster":
+        return np.asarray(meat * (observations / max(observations - used * (kind == "HC1"), 1e-3)))
+    if n_groups < 2:
+        raise InputError("Clustered errors need at least two groups.")
+    return np.asarray(meat.sums.T @ meat.sums * (n_groups / (n_groups - 1)))
 
 
 def leverage(covariance: Any, rows: Rows, information: RowCurvature, copies: bool) -> Any:

@@ -19,6 +19,7 @@ from oddsmith.solvers import Result
 
 _ZERO = 1e-8
 _ROWS_A_ROUND = 200
+_MOST_MARGINS = 2000
 _MOST_NAMED = 12
 
 
@@ -102,7 +103,7 @@ class SeparationWatch:
 class _Program:
     """Maximise the sum of the margins, with none negative and the 1-norm at most one.
 
-    That norm picks a direction with few columns. Only rows that an answer violates become
+    That norm picks a direction with few columns. Only margins that an answer violates become
     constraints, so the program stays small however long the table is. Margins that one direction
     has made positive do not count for the next, so each names a separation of its own.
     """
@@ -110,65 +111,73 @@ class _Program:
     def __init__(self, loss: Loss, columns: Integers, spread: Floats) -> None:
         self.data, self.likelihood, self.columns = loss.data, loss.likelihood, columns
         self.outputs, self.spread = loss.likelihood.outputs, np.where(columns, spread[columns], 1)
-        self.constraints = [self.data.on_sample(_ROWS_A_ROUND, lambda s: s.source.sum(self._rows))]
-        self.found = np.zeros((self.outputs, self.data.profile.width))
+        self.size = self.outputs * len(columns)  # any ancillary parameters follow those unknowns
+        self.constraints = [self.data.on_sample(_ROWS_A_ROUND, lambda s: s.source.sum(self._first))]
+        self.found = np.zeros(self.constraints[0].shape[1])
         self.decreases = self._examine(self.found)[0]
 
-    def _coefficients(self, rows: Rows) -> Floats:
-        """Each margin as a function of the outputs, with shape (outputs, margins, rows)."""
-        y, units = to_host(rows.target), np.eye(self.outputs)[:, :, None] * np.ones(len(rows))
-        return np.array([self.likelihood.margins(unit, y) for unit in units])
+    def _first(self, rows: Rows) -> Any:
+        margins = self.likelihood.margin_matrix(to_host(rows.target))
+        return self._constraints(rows, margins[:: margins.shape[0] // _MOST_MARGINS + 1])
 
-    def _rows(self, rows: Rows) -> Any:
-        coefficients = self._coefficients(rows)
-        margin, row = np.nonzero(coefficients.any(axis=0))
-        standardised = to_host(rows.design.matrix())[:, self.columns] / self.spread
-        features = sparse.csr_array(standardised)[row]
-        return sparse.hstack([features * c[margin, row][:, None] for c in coefficients], "csr")
+    def _constraints(self, rows: Rows, margins: Any) -> Any:
+        """Those margins of the rows, as functions of the unknowns."""
+        margins, count = margins[np.flatnonzero(np.diff(margins.indptr))], len(rows)
+        used = np.unique(margins.indices[margins.indices < self.outputs * count] % count)
+        standardised = to_host(rows.design[used].matrix())[:, self.columns] / self.spread
+        features = sparse.csr_array(standardised)
+        parts = [margins[:, k * count + used] @ features for k in range(self.outputs)]
+        return sparse.hstack([*parts, margins[:, self.outputs * count :]], "csr")
 
     def _examine(self, direction: Floats) -> tuple[Floats, list[Any]]:
-        """The objective that `direction` would leave, and the rows that it violates most."""
+        """The objective that `direction` would leave, and the margins that it violates most."""
         share, found = _ROWS_A_ROUND / self.data.n_rows, self.found
 
         def block(rows: Rows) -> tuple[Floats, list[Any]]:
-            coefficients = self._coefficients(rows)
+            margins = self.likelihood.margin_matrix(to_host(rows.target))
 
-            def margins(vector: Floats) -> Any:
-                a = to_host(rows.design.apply(vector)) if vector.any() else 0 * coefficients[:, 0]
-                return np.einsum("kmn,kn->mn", coefficients, a)
+            def along(unknowns: Floats) -> Any:
+                point = np.zeros((self.outputs, rows.design.profile.width))
+                point[:, self.columns] = (
+                    unknowns[: self.size].reshape(self.outputs, -1) / self.spread
+                )
+                return margins @ np.append(to_host(rows.design.apply(point)), unknowns[self.size :])
 
-            own = margins(direction)
-            pull = (coefficients * (own + margins(found) < _ZERO)).sum(axis=1)
-            worst = own.min(axis=0)
-            bad = np.flatnonzero(worst < -_ZERO)
-            bad = bad[np.argsort(worst[bad])[: int(share * len(rows)) + 2]]
-            violated = [self._rows(rows[bad])] if len(bad) else []
-            return rows.design.adjoint(to_device(pull, rows.target)), violated
+            own = along(direction)
+            pull, rest = np.split(
+                (own + along(found) < _ZERO) @ margins, [self.outputs * len(rows)]
+            )
+            pull = rows.design.adjoint(to_device(pull.reshape(self.outputs, -1), rows.target))
+            bad = np.flatnonzero(own < -_ZERO)
+            bad = bad[np.argsort(own[bad])[: int(share * margins.shape[0]) + 2][:_MOST_MARGINS]]
+            violated = [self._constraints(rows, margins[bad])] if len(bad) else []
+            return np.append(pull[:, self.columns] / self.spread, rest), violated
 
         decreases, violated = self.data.sweep(block, outputs=self.outputs)
-        return (decreases[:, self.columns] / self.spread).ravel(), violated
+        return decreases, violated
 
     def solve(self) -> Floats | None:
         """The next direction, on standardised columns, if there is one."""
         from scipy.optimize import linprog
 
-        norm = np.tile(np.where(self.columns, 1, 0.01), 2 * self.outputs)[None]
+        norm = np.full(len(self.found), 0.01)
+        norm[: self.size] = np.tile(np.where(self.columns, 1, 0.01), self.outputs)
         options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
         for _ in range(200):
             margins = sparse.vstack(self.constraints)
-            matrix = sparse.vstack([sparse.hstack([-margins, margins]), norm])
+            matrix = sparse.vstack([sparse.hstack([-margins, margins]), np.tile(norm, (1, 2))])
             limit = np.append(np.zeros(margins.shape[0]), 1)
             best = linprog(
                 np.append(-self.decreases, self.decreases), matrix, limit, options=options
             )
             if not best.success or -best.fun < 100 * _ZERO:
                 return None
-            scaled, direction = np.zeros((2, *self.found.shape))
-            scaled[:, self.columns] = np.subtract(*np.split(best.x, 2)).reshape(self.outputs, -1)
-            direction[:, self.columns] = scaled[:, self.columns] / self.spread
+            direction = np.subtract(*np.split(best.x, 2))
             decreases, violated = self._examine(direction)
             if not violated:
                 self.decreases, self.found = decreases, self.found + direction
+                scaled = np.zeros((self.outputs, self.data.profile.width))
+                scaled[:, self.columns] = direction[: self.size].reshape(self.outputs, -1)
                 return scaled
             self.constraints += violated
         return None

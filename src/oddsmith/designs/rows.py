@@ -31,7 +31,7 @@ class Rows:
 
     def __getitem__(self, rows: Selection) -> "Rows":
         vectors = self.target, self.weight, self.offset, self.groups, self.new_levels
-        return Rows(self.design[rows], *(v if v is None else take(v, rows) for v in vectors))
+        return type(self)(self.design[rows], *(v if v is None else take(v, rows) for v in vectors))
 
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
@@ -42,7 +42,7 @@ class Rows:
             *((p.design, p.target, p.weight, p.offset) for p in parts), strict=True
         )
         joined = (None if v[0] is None else np.concatenate(v) for v in vectors)
-        return Rows(designs[0].stacked(designs), *joined)
+        return type(parts[0])(designs[0].stacked(designs), *joined)
 
     def compact(self) -> "Rows":
         return self._with(self.design.compact())
@@ -51,7 +51,13 @@ class Rows:
         return self._with(self.design.centred(centre))
 
     def _with(self, design: Design) -> "Rows":
-        return Rows(design, self.target, self.weight, self.offset, self.groups, self.new_levels)
+        return type(self)(
+            design, self.target, self.weight, self.offset, self.groups, self.new_levels
+        )
+
+    def informative(self) -> Design:
+        """As much of the design as a likelihood can see."""
+        return self.design
 
     def predictor(self, coefficients: Floats) -> Array:
         a = self.design.apply(coefficients)

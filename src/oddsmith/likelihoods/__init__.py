@@ -3,6 +3,7 @@
 from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
 from oddsmith.likelihoods.binomial import Binomial, Logistic, binomial
 from oddsmith.likelihoods.noise import LabelNoise
+from oddsmith.likelihoods.ordinal import Ordinal
 from oddsmith.likelihoods.softmax import Softmax
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "LabelNoise",
     "Likelihood",
     "Logistic",
+    "Ordinal",
     "RowCurvature",
     "Softmax",
     "Terms",

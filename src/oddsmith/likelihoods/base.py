@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from oddsmith.arrays import Array, Floats, Selection, namespace, take, to_device, to_host, total
 from oddsmith.likelihoods.quadrature import hermite, trapezoid
@@ -105,12 +106,30 @@ class Terms(NamedTuple):
     curvature: Callable[[], RowCurvature]
 
 
+class AncillaryTerms(NamedTuple):
+    """The derivatives of some rows' weighted loss in the ancillary parameters."""
+
+    gradient: Floats
+    curvature: Floats
+    mixed: Array  # each row's own, in each parameter and the predictor
+
+
 class Likelihood(ABC):
     """ln p(y | a) = constant(y) − loss(a, y) / dispersion."""
 
     @property
     def outputs(self) -> int:
         return 1
+
+    @property
+    def cells(self) -> int:
+        """How many numbers a row's derivatives take, by which blocks are sized."""
+        return self.outputs if self.ancillary is None else self.outputs + len(self.ancillary)
+
+    @property
+    def within_sets(self) -> bool:
+        """Whether rows come in sets, and only their differences within a set count."""
+        return False
 
     @property
     def concave(self) -> bool:
@@ -149,6 +168,34 @@ class Likelihood(ABC):
 
     def with_nuisance(self, value: Any) -> "Likelihood":
         """`terms` must also work with an array that has a value for each row."""
+        raise NotImplementedError
+
+    @property
+    def ancillary(self) -> Floats | None:
+        """Parameters that are like coefficients with no column: they are found, and are Gaussian,
+        jointly with the coefficients. A likelihood that has some gives the next five methods."""
+        return None
+
+    def with_ancillary(self, values: Floats) -> "Likelihood":
+        """`ancillary_scores` must also work with a row of values for each row of `a`."""
+        raise NotImplementedError
+
+    def log_ancillary_prior(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Of each value, with two derivatives."""
+        raise NotImplementedError
+
+    def ancillary_scores(self, a: Array, y: Array) -> tuple[Terms, Array]:
+        """`terms`, and each row's gradient in each parameter, along a new first axis."""
+        raise NotImplementedError
+
+    def ancillary_terms(self, a: Array, y: Array, weight: Array) -> tuple[Terms, AncillaryTerms]:
+        raise NotImplementedError
+
+    def ancillary_differences(
+        self, y: Array, weight: Array, here: Any, under: Callable[["Likelihood"], Any]
+    ) -> AncillaryTerms:
+        """The same of sites, which start with each row's loss, gradient and curvature. `under`
+        gives those of any likelihood, and `here` are this one's."""
         raise NotImplementedError
 
     @abstractmethod
@@ -206,6 +253,17 @@ class Likelihood(ABC):
         `None` where the loss rises in every direction, so that there can be no separation.
         """
         return None
+
+    def margin_matrix(self, y: Floats) -> Any:
+        """The sparse matrix that gives the margins from `a`, flattened, and then from anything else
+        that may move with it. A likelihood whose margins are not row by row gives this instead."""
+        units = np.eye(self.outputs)[:, :, None] * np.ones(len(y))
+        slopes = np.array([self.margins(unit, y) for unit in units])
+        output, margin, row = np.nonzero(slopes)
+        places = margin * len(y) + row, output * len(y) + row
+        return sparse.csr_array(
+            (slopes[output, margin, row], places), (slopes[0].size, units[0].size)
+        )
 
     def predictor_scale(self, mean: float, variance: float) -> float:
         """The size of a large change in the predictor, given the target's moments."""

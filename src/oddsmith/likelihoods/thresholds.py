@@ -206,6 +206,24 @@ class Cloglog(Threshold):
 
 
 @dataclass(frozen=True)
+class Loglog(Threshold):
+    """The mirror image of `Cloglog`."""
+
+    name = "loglog"
+
+    def log_cdf(self, a: Array) -> Jet:
+        value, first, second = Cloglog().log_survival(-a)
+        return value, -first, second
+
+    def log_survival(self, a: Array) -> Jet:
+        value, first, second = Cloglog().log_cdf(-a)
+        return value, -first, second
+
+    def quantile(self, probability: Floats) -> Floats:
+        return -np.log(-np.log(probability))
+
+
+@dataclass(frozen=True)
 class Cauchit(Threshold):
     name = "cauchit"
     concave = False
@@ -290,5 +308,6 @@ class Distribution(Threshold):
 
 
 THRESHOLDS = {
-    link.name: link for link in (Logit(), Probit(), Cloglog(), Cauchit(), LogRisk(), Risk())
+    link.name: link
+    for link in (Logit(), Probit(), Cloglog(), Loglog(), Cauchit(), LogRisk(), Risk())
 }

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,19 +14,28 @@ from oddsmith.features.model_frame import ModelFrame
 from oddsmith.features.schema import Schema
 from oddsmith.features.terms import UnseenValues
 from oddsmith.objectives import Dataset
-from oddsmith.sources.source import Memory
+from oddsmith.sources.source import Memory, Source
 from oddsmith.sources.threads import claim_threads
 
 LARGEST = 1e100
 
 
+@dataclass(frozen=True)
+class ArrangedFrame(ModelFrame):
+    """Its `rows` are already encoded, and lie as its likelihood needs them."""
+
+    rows: Source[Rows] = field(kw_only=True)
+
+
 def dataset(frame: ModelFrame, weight_unit: float = 1.0) -> Dataset:
     """Weights are divided by `weight_unit`."""
     target, schema = frame.require_rows(), frame.schema
-    is_new = frame.unseen is not None
-    source = frame.batches.map(
-        functools.partial(_encode, schema, is_new, frame.groups, weight_unit)
-    )
+    if isinstance(frame, ArrangedFrame):
+        source = frame.rows
+    else:
+        is_new = frame.unseen is not None
+        source = frame.batches.map(functools.partial(_encode, schema, is_new, frame.groups))
+    source = source.map(functools.partial(_reweighted, weight_unit))
     profile = schema.encoder.profile
     if isinstance(source, Memory):  # elsewhere, all chunks must have one kind of design
         source = Memory(source.chunk.compact())
@@ -36,10 +45,11 @@ def dataset(frame: ModelFrame, weight_unit: float = 1.0) -> Dataset:
     return Dataset(source.kept(), profile, target.n_rows, target.weight / weight_unit)
 
 
-def _encode(
-    schema: Schema, is_new: bool, groups: dict[str, int] | None, unit: float, batch: Batch
-) -> Rows:
-    rows = schema.rows(batch, UnseenValues() if is_new else None, groups)
+def _encode(schema: Schema, is_new: bool, groups: dict[str, int] | None, batch: Batch) -> Rows:
+    return schema.rows(batch, UnseenValues() if is_new else None, groups)
+
+
+def _reweighted(unit: float, rows: Rows) -> Rows:
     return rows if unit == 1 or rows.weight is None else replace(rows, weight=rows.weight / unit)
 
 

@@ -12,6 +12,7 @@ from oddsmith.errors import InputError, notify
 from oddsmith.likelihoods import LabelNoise
 from oddsmith.models.problem import Problem
 from oddsmith.objectives import HessianRequest, Loss, Objective, Quadratic
+from oddsmith.objectives.border import Schur
 from oddsmith.posterior import sampling
 from oddsmith.posterior.approximation import Approximation, keeps_sites
 from oddsmith.posterior.conditional import Conditional
@@ -43,7 +44,8 @@ class Estimate:
 
 def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
     """The Gaussian at the mode, or that point alone."""
-    wanted, loss, penalty = problem.options.posterior, objective.loss, objective.penalty
+    wanted, penalty = problem.options.posterior, objective.penalty
+    loss = objective.loss.with_ancillary(mode.ancillary)
     curvature = None if wanted == "mode" else mode.curvature
     if wanted == "diagonal":
         if penalty.earlier:
@@ -55,12 +57,21 @@ def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
     posterior = GaussianPosterior.at(mode.point, mode.value, curvature, penalty)
     value = posterior.likelihood_approximation.value
     value -= penalty.earlier.around(mode.point).value if penalty.earlier else 0.0
-    inverse, evidence = posterior.inverse_hessian, None
+    inverse, evidence, schur = posterior.inverse_hessian, None, None
+    if inverse and curvature and (border := mode.expansion.border):
+        posterior = posterior.with_border(border, schur := Schur(border, inverse, curvature.exact))
     if inverse and problem.options.bayesian:
-        evidence = log_mass(value, mode.point, inverse, penalty)
+        evidence = log_mass(value - _ancillary_mass(loss, schur), mode.point, inverse, penalty)
     stopped = None if mode.converged else mode.status.value
     kind = "mode" if wanted == "mode" else "laplace"
     return Estimate(posterior, kind, loss, mode, stopped, value, evidence=evidence)
+
+
+def _ancillary_mass(loss: Loss, schur: Schur | None) -> float:
+    """What integrating the ancillary parameters out adds to the log evidence."""
+    if schur is None or (values := loss.likelihood.ancillary) is None:
+        return 0.0
+    return float(loss.likelihood.log_ancillary_prior(values)[0].sum()) + schur.log_volume()
 
 
 def maximum_likelihood(problem: Problem, mode: Result) -> Estimate:
@@ -79,9 +90,10 @@ def maximum_likelihood(problem: Problem, mode: Result) -> Estimate:
         if isinstance(objective.loss.likelihood, LabelNoise) and variance < 1e6:
             directions = std * response[None]
     estimate = laplace(problem, objective, mode)
+    if directions is not None:
+        estimate = replace(estimate, posterior=replace(estimate.posterior, directions=directions))
     return replace(
         estimate,
-        posterior=replace(estimate.posterior, directions=directions),
         kind="mode" if estimate.kind == "mode" else "estimate",
         value=estimate.value if problem.options.prior is None else None,
         pearson=pearson,
@@ -122,16 +134,24 @@ def integrated(problem: Problem, integral: Integral, first: Result, refine: bool
         directions = integral.directions if len(integral.directions) else None
         refinement = "ep" if keeps_sites(typical.loss.likelihood) else "variational"
         kind = refinement if origin.refined else "laplace"
-        estimate = Estimate(replace(posterior, directions=directions), kind, typical.loss, first)
+        posterior, loss = replace(posterior, directions=directions), typical.loss
+        if (border := at_mean.border) and typical.schur:
+            border = border.with_prior(loss.likelihood)
+            posterior = posterior.with_border(border, typical.schur)
+            loss = loss.with_ancillary(border.values + border.following(mean - typical.mean))
+        estimate, objective = Estimate(posterior, kind, loss, first), replace(objective, loss=loss)
         point, precision = first.point, objective.penalty.precision
         # If the rows were never swept again, the first mode's quadratic still holds.
         if np.array_equal(origin.mean, first.point) and not objective.penalty.earlier:
-            rows = Approximation.at_mode(target, first).given(typical.loss)
+            rows = Approximation.at_mode(target, first).given(loss)
+            rows = rows.with_ancillary(loss.likelihood.ancillary)
             assert rows.curvature
             point = objective.penalty.minimum(rows, objective.inverse(rows.curvature))
             estimate = replace(estimate, value=rows.around(mean).value)
-        elif len(typical.theta):
-            point = find_mode(replace(plan, point_only=True), objective, start, first).point
+        elif len(typical.theta) or border:
+            point = find_mode(
+                replace(plan, point_only=True), objective, start, first, hold=True
+            ).point
         estimate = replace(estimate, mode=point, prior_precision=precision)
 
     pearson = std = None
@@ -155,7 +175,7 @@ def _evidence(integral: Integral) -> tuple[float, int]:
         then = target.loss_at(np.array(swept[:1]))
         loss += float((typical.loss.constants(np.ones(1)) - then.constants(np.ones(1)))[0])
     mass, flat = log_mass(loss, typical.mean, typical.covariance, prior)
-    mass -= typical.state.rows.log_volume / 2
+    mass += _ancillary_mass(typical.loss, typical.schur) - typical.state.rows.log_volume / 2
     if not target.earlier:
         mass += target.log_hyperprior(typical.theta)[0].sum() - integral.log_density
     return mass + sum(match.log_ratio for match in typical.matches), flat
@@ -163,14 +183,19 @@ def _evidence(integral: Integral) -> tuple[float, int]:
 
 def sampled(problem: Problem, estimate: Estimate, best: Conditional) -> Estimate:
     """With draws in place of the Gaussian, whose curvature stays for later rows to add to."""
-    coefficients, theta = sampling.sample(best, np.random.default_rng(problem.options.random_state))
+    random, loss = np.random.default_rng(problem.options.random_state), estimate.loss
+    coefficients, theta, ancillary = sampling.sample(best, random)
     mean, known = coefficients.mean(axis=(0, 1)), estimate.posterior
     total = known.prior.added_to(known.likelihood_approximation.around(mean))[0]
     rows: Quadratic = known.prior.balanced(mean, total, known.curvature)
-    draws = Draws(coefficients, problem.named_theta(theta))
+    draws = Draws(coefficients, problem.named_theta(theta), ancillary if best.schur else None)
+    if best.schur:  # they are logarithms
+        loss = loss.with_ancillary(np.log(np.exp(ancillary).mean(axis=(0, 1))))
     posterior = GaussianPosterior(rows, known.prior, draws=draws)
     stopped = sampling.unmixed(draws, problem.centre)
-    return replace(estimate, posterior=posterior, kind="mcmc", value=None, stopped=stopped)
+    return replace(
+        estimate, posterior=posterior, kind="mcmc", loss=loss, value=None, stopped=stopped
+    )
 
 
 def with_errors(problem: Problem, estimate: Estimate) -> Estimate:

@@ -7,6 +7,7 @@ from oddsmith.errors import InputError
 from oddsmith.models import estimates
 from oddsmith.models.estimates import UNSETTLED, Estimate
 from oddsmith.models.measures import advice, statistics
+from oddsmith.models.ordinal import record_for
 from oddsmith.models.problem import Problem
 from oddsmith.models.regression import Regression
 from oddsmith.models.start import first_mode
@@ -30,7 +31,7 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
         else:
             estimate = estimates.maximum_likelihood(problem, mode)
         estimate = estimates.with_errors(problem, estimate)
-        return Regression(
+        return record_for(estimate.loss.likelihood)(
             problem.frame.schema,
             estimate.loss.likelihood,
             problem.centre,

@@ -29,6 +29,8 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
         parameters -= determined_by_matrix(inverse, target.prior.fixed)
     elif not problem.options.bayesian and (estimate.pearson is not None or not target.dispersion):
         parameters = int((precision < np.inf).sum()) * max(1, len(posterior.mean) - 1)
+    if parameters is not None and (ancillary := estimate.loss.likelihood.ancillary) is not None:
+        parameters += len(ancillary)
     found = FitStatistics(
         frame.require_rows().n_rows,
         problem.observations,
@@ -86,7 +88,10 @@ def _with_likelihood(problem: Problem, estimate: Estimate, found: FitStatistics)
     # Pearson's estimate suits standard errors, but it can be far from the likeliest dispersion.
     # So, as in R, maximum likelihood takes the mean deviance for its log-likelihood.
     maximised = problem.target.dispersion and not bayesian
-    if schema.target.classes is not None and schema.layout.has_intercept and not schema.has_offset:
+    by_shares = schema.layout.has_intercept and not (
+        schema.has_offset or loss.likelihood.within_sets
+    )
+    if schema.target.classes is not None and by_shares:
         null = float(special.entr(problem.frame.target_mean).sum()) * problem.data.total_weight
         saturated = constant = 0.0
     else:
@@ -117,7 +122,9 @@ def _of_targets(
     """The loss of a perfect fit, and if they are wanted the `null` model's and the `constant`."""
     likelihood, schema, targets = loss.likelihood, problem.frame.schema, problem.data.targets
     start = null_point(problem.frame, likelihood)[:, :1]
-    searches = null and schema.has_offset and schema.layout.has_intercept
+    searches = (
+        null and schema.has_offset and schema.layout.has_intercept and not likelihood.within_sets
+    )
     dispersion, precise = loss.dispersion, loss.precise
 
     def block(rows: Rows) -> tuple[float, float, float]:

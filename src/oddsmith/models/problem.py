@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from oddsmith.arrays import Floats, Integers, Mask, total
-from oddsmith.classical.rank import aliased
+from oddsmith.classical.rank import aliased, visible_shares
 from oddsmith.covariance import Full
 from oddsmith.designs import Arrow, Layout, Role, Rows
 from oddsmith.errors import InputError
@@ -93,7 +93,9 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
     data, null = weighted(frame, options), null_point(frame, likelihood)
     unit = predictor_unit(frame, likelihood)
     units = column_units(layout, data) / unit**2 if options.automatic else None
-    centre = _centre(data, layout, options)
+    visible = visible_shares(data, layout) if likelihood.within_sets else np.ones(layout.width)
+    units = None if units is None else units * visible
+    centre = np.zeros(layout.width) if likelihood.within_sets else _centre(data, layout, options)
     data = data.centred(centre)
     copies = counts_copies(frame, likelihood, options)
     observations = frame.require_rows().weight if copies else data.n_rows
@@ -108,8 +110,10 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
     elif units is not None:
         kinds = kinds_of_terms(layout, choice)
         variances = (
-            data.moments.variance + (not layout.has_intercept) * data.moments.mean**2
-        ) / unit**2
+            (data.moments.variance + (not layout.has_intercept) * data.moments.mean**2)
+            * visible
+            / unit**2
+        )
         scales = DataScales(
             units,
             variances,
@@ -132,6 +136,11 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
         require_full(data, outputs, "Use a prior, such as the default.")
         flat, dropped = flat_penalty(data, layout, outputs)
         prior = Prior(flat)
+    if (hidden := visible == 0).any():
+        prior = replace(prior, fixed=prior.fixed.holding(hidden))
+        dropped = np.union1d(
+            dropped, np.flatnonzero(hidden & ~(layout.reference | layout.unseen_level))
+        )
 
     loss, dispersion = build_loss(data, likelihood, options, options.fixed_dispersion or 1.0), None
     if options.fixed_dispersion is None:

@@ -16,7 +16,7 @@ from oddsmith.designs import Rows
 from oddsmith.errors import InputError, notify
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.schema import Schema
-from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Softmax
+from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Ordinal, Softmax
 from oddsmith.models.averaging import NewLevels, class_intervals, over_draws, under_draws
 from oddsmith.models.data import require_finite_scores
 from oddsmith.models.recoding import new_levels_ties
@@ -107,7 +107,7 @@ class Regression:
 
     @property
     def has_classes(self) -> bool:
-        return isinstance(self.likelihood, Binomial | Softmax | LabelNoise)
+        return isinstance(self.likelihood, Binomial | Softmax | Ordinal | LabelNoise)
 
     def has_prior(self, kind: Kind) -> Mask:
         """The columns whose term has that kind of prior."""
@@ -219,6 +219,18 @@ class Regression:
             return xp.zeros_like(a)
         return xp.maximum(self._covariance_for(rows).latent(rows.design, against), 0.0)
 
+    def mean_gradients(self, rows: Rows) -> Floats:
+        """For each of the likelihood's means, the gradient of its weighted sum over the rows."""
+        a = self.predictor(rows)
+        xp, slopes, outputs = namespace(a), self.likelihood.mean_slope(a), range(a.shape[0])
+        each = (xp.stack([slopes.entry(k, j) for j in outputs]) for k in outputs)
+        return np.array([rows.design.adjoint(rows.weighted(own)) for own in each])
+
+    def variance_along(self, gradients: Floats) -> Floats:
+        """By the delta method, for a stack of gradients like those of `mean_gradients`."""
+        assert self.covariance
+        return np.asarray((self.covariance.solve(gradients) * gradients).sum(axis=(1, 2)))
+
     def _plugs_in(self, method: str) -> bool:
         return method == "plug_in" or not (self.covariance if method != "auto" else self.averages)
 
@@ -301,7 +313,11 @@ class Regression:
 
     def sample(self, random: np.random.Generator, count: int) -> Callable[[Rows], Floats]:
         """A function that gives any rows' predictors under the same `count` draws."""
-        draws = self.posterior.sample(random, count) + (self.coefficients - self.posterior.mean)
+        return self.under(self.posterior.sample(random, count), random)
+
+    def under(self, draws: Floats, random: np.random.Generator) -> Callable[[Rows], Floats]:
+        """The same under these draws from the `posterior`."""
+        draws = draws + (self.coefficients - self.posterior.mean)
         if not (self.covariance and self.schema.layout.unseen_level.any()):
             return functools.partial(under_draws, draws)
         ties, variances = self._ties, self.covariance.variances().copy()

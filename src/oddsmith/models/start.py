@@ -26,21 +26,21 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     if options.prior is None:
         free, names = objective.penalty.precision < np.inf, problem.frame.schema.target.names
         plan = replace(plan, watch=SeparationWatch(objective.loss, problem.layout, free, names))
-    plan, guess = warm_start(plan, objective, problem.start)
+    plan, guided, guess = warm_start(plan, objective, problem.start)
     if options.tol or not options.bayesian:  # standard errors are read to more digits
         plan = replace(plan, slack=0.0)
     search = find_mode if options.bayesian or options.prior is None else firth_mode
 
-    def attempts() -> Iterator[tuple[Plan, Floats]]:
-        yield plan, guess
+    def attempts() -> Iterator[tuple[Plan, Objective, Floats]]:
+        yield plan, guided, guess
         require_finite(problem.data, problem.layout)
         patient = replace(plan, ceiling=np.inf)
-        yield patient, problem.start
-        yield patient, _feasible_start(problem)
+        yield patient, objective, problem.start
+        yield patient, objective, _feasible_start(problem)
 
-    for tried, start in attempts():
+    for attempt in attempts():
         with contextlib.suppress(StartError):
-            mode = search(tried, objective, start)
+            mode = search(*attempt)
             break
     else:
         raise InputError(
@@ -51,7 +51,8 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     if isinstance(plan.watch, SeparationWatch):
         plan.watch.conclude(mode)
     later = replace(plan, solver="auto", max_steps=None, watch=None, ceiling=np.inf)
-    return replace(problem, target=replace(problem.target, plan=later)), mode
+    loss = problem.target.loss.with_ancillary(mode.ancillary)
+    return replace(problem, target=replace(problem.target, loss=loss, plan=later)), mode
 
 
 def _feasible_start(problem: Problem) -> Floats:

@@ -77,7 +77,7 @@ class Dataset:
             vectors = (
                 v if v is None else to_host(v) for v in (rows.target, rows.weight, rows.offset)
             )
-            return Rows(Explicit(np.broadcast_to(1.0, (len(rows), 1))), *vectors)
+            return type(rows)(Explicit(np.broadcast_to(1.0, (len(rows), 1))), *vectors)
 
         return Dataset(self.source.map(bare), Profile(1, 1), self.n_rows, self.total_weight)
 

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, namespace, to_device, to_host, total
-from oddsmith.covariance import Curvature, Full, Kronecker
+from oddsmith.arrays import Array, Floats, Integers, namespace, to_device, to_host, total
+from oddsmith.covariance import Curvature, Full, Kronecker, Structure
 from oddsmith.covariance.base import scattered
-from oddsmith.designs import Design, Rows
-from oddsmith.likelihoods import Likelihood, RowCurvature
+from oddsmith.designs import Design, Explicit, Rows
+from oddsmith.likelihoods import Likelihood, RowCurvature, Terms
+from oddsmith.likelihoods.conditional import SetCurvature
+from oddsmith.objectives.border import Border
 from oddsmith.objectives.dataset import Dataset
-from oddsmith.sources.source import add
+from oddsmith.sources.source import add, add_all
 
 
 @dataclass(slots=True)
@@ -23,25 +25,43 @@ class Quadratic:
     value: float
     gradient: Floats
     curvature: Curvature | None = None
+    border: Border | None = None  # if the likelihood has ancillary parameters
 
     def around(self, point: Floats) -> "Quadratic":
         assert self.curvature
         step = point - self.point
         change = self.curvature.times(step)
         value = self.value + float(np.vdot(step, self.gradient + change / 2))
-        return Quadratic(point, value, self.gradient + change, self.curvature)
+        border = self.border
+        border = border and replace(border, gradient=border.gradient + border.along(step))
+        return Quadratic(point, value, self.gradient + change, self.curvature, border)
+
+    def with_ancillary(self, values: Floats | None) -> "Quadratic":
+        """The same function, expanded at those `values`."""
+        if not (border := self.border) or values is None:
+            return self
+        step = values - border.values
+        change = border.curvature @ step
+        return replace(
+            self,
+            value=self.value + float(step @ (border.gradient + change / 2)),
+            gradient=self.gradient + np.tensordot(step, border.coupling, axes=1),
+            border=replace(border, values=values, gradient=border.gradient + change),
+        )
 
     def __add__(self, other: "Quadratic") -> "Quadratic":
         """The sum, around this one's point. It has a curvature if this one has."""
-        other = other.around(self.point)
+        other = other.around(self.point).with_ancillary(self.border.values if self.border else None)
         curvature = self.curvature and add(self.curvature, other.curvature)
-        return Quadratic(
-            self.point, self.value + other.value, self.gradient + other.gradient, curvature
-        )
+        value, gradient = self.value + other.value, self.gradient + other.gradient
+        return Quadratic(self.point, value, gradient, curvature, add(self.border, other.border))
 
     def __mul__(self, multiplier: float) -> "Quadratic":
         curvature = self.curvature and self.curvature * multiplier
-        return Quadratic(self.point, self.value * multiplier, self.gradient * multiplier, curvature)
+        value, gradient = self.value * multiplier, self.gradient * multiplier
+        return Quadratic(
+            self.point, value, gradient, curvature, self.border and self.border * multiplier
+        )
 
     def widened(self, index: Integers, width: int, tail: int) -> "Quadratic":
         point, gradient = (scattered(v, index, width) for v in (self.point, self.gradient))
@@ -53,7 +73,7 @@ class Quadratic:
 class HessianRequest:
     """Which curvature a sweep is to gather, and how carefully."""
 
-    structure: type[Curvature]
+    structure: Structure
     expected: bool = False
     single: bool = False
     fraction: float = 1.0
@@ -66,6 +86,12 @@ class HessianRequest:
         return self.structure is Full and self.fraction == 1 and not self.single
 
     def __call__(self, design: Design, rows: RowCurvature, point: Floats) -> Curvature | None:
+        if isinstance(rows, SetCurvature):
+            parts = rows.contrasts(lambda some: design[some].matrix().T, point.shape[1])
+            return add_all(  # type: ignore[no-any-return]
+                self(Explicit(z.reshape(len(z), -1).T), RowCurvature(r.reshape(1, -1)), point)
+                for z, r, _ in parts
+            )
         if self.fraction < 1:
             picked, weight = self._sketch(design, rows)
             if not len(picked):
@@ -120,6 +146,11 @@ class Loss:
                 self.data.expansions[self.likelihood] = replace(expansion)
         return expansion if self.dispersion == 1 else expansion * (1 / self.dispersion), pearson
 
+    def with_ancillary(self, values: Floats | None) -> "Loss":
+        if values is None:
+            return self
+        return replace(self, likelihood=self.likelihood.with_ancillary(values))
+
     def saturated(self) -> float:
         """The summed loss of a perfect fit, at a dispersion of one."""
         likelihood = self.likelihood
@@ -150,24 +181,34 @@ class Loss:
 
     def _read(self, point: Floats, gather: HessianRequest | None) -> tuple[Quadratic, float]:
         likelihood, track_pearson = self.likelihood, self.track_pearson
+        expected = gather and gather.expected and not likelihood.canonical
 
         def block(rows: Rows) -> tuple[Any, ...]:
             a = rows.predictor(point)
-            loss, gradient, curvature = likelihood.terms(a, rows.target)
+            (loss, gradient, curvature), border = terms_of(rows, likelihood, a)
             return (
                 total(loss, rows.weight),
                 rows.design.adjoint(rows.weighted(gradient)),
                 gather
                 and gather(
                     rows.design,
-                    rows.weighted(likelihood.information(a) if gather.expected else curvature()),
+                    rows.weighted(likelihood.information(a) if expected else curvature()),
                     point,
                 ),
+                border,
                 likelihood.pearson(a, gradient, rows.weight) if track_pearson else 0.0,
             )
 
         data, cells = self.data, 0.0
         if gather:
             cells = gather.structure.cells(data.profile, len(point), 0) / gather.fraction
-        value, gradient, curvature, pearson = data.sweep(block, cells, len(point))
-        return Quadratic(point, value, gradient, curvature), pearson
+        *sums, pearson = data.sweep(block, cells, likelihood.cells)
+        return Quadratic(point, *sums), pearson
+
+
+def terms_of(rows: Rows, likelihood: Likelihood, a: Array) -> tuple[Terms, Border | None]:
+    """The rows' terms, and their border if the likelihood has one."""
+    if likelihood.ancillary is None:
+        return likelihood.terms(a, rows.target), None
+    terms, own = likelihood.ancillary_terms(a, rows.target, rows.weight)
+    return terms, Border.of(rows, likelihood, own)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Mask
 from oddsmith.covariance import Covariance, Curvature
 from oddsmith.objectives.loss import HessianRequest, Loss, Quadratic
 
@@ -29,6 +29,11 @@ class Penalty:
     def project(self, point: Floats) -> Floats:
         """The nearest point at which the weights that are held are where they are held."""
         return np.where(self.precision < np.inf, point, self.mean)
+
+    def holding(self, columns: Mask) -> "Penalty":
+        """With those weights held at zero."""
+        precision = np.where(columns, np.inf, self.precision)
+        return Penalty(np.where(columns, 0, self.mean), precision, self.earlier)
 
     def with_earlier(self, loss: Quadratic) -> Quadratic:
         return loss + self.earlier if self.earlier else loss

@@ -10,12 +10,13 @@ import numpy as np
 
 from oddsmith import costs
 from oddsmith.arrays import Floats, to_device, to_host, total
-from oddsmith.covariance import Covariance, Curvature, Full, Kronecker
+from oddsmith.covariance import Covariance, Diagonal, Full, Kronecker, Structure
 from oddsmith.covariance.base import CORRELATED_OUTPUTS
 from oddsmith.designs import Rows
 from oddsmith.likelihoods import Likelihood, RowCurvature, Softmax, cubature
-from oddsmith.objectives import Dataset, Loss, NuisanceDerivatives, Quadratic
-from oddsmith.posterior import sites
+from oddsmith.objectives import Dataset, HessianRequest, Loss, NuisanceDerivatives, Quadratic
+from oddsmith.objectives.border import Border
+from oddsmith.posterior import sets, sites
 from oddsmith.posterior.target import Target
 from oddsmith.solvers import Result
 from oddsmith.sources.source import sum_blocks
@@ -77,7 +78,9 @@ def _baseline(target: Target, quadratic: Quadratic, pearson: float) -> float:
 
 def keeps_sites(likelihood: Likelihood) -> bool:
     """Whether the refinement is EP, and not its variational limit."""
-    return likelihood.outputs == 1 or isinstance(likelihood, Softmax)
+    return (likelihood.outputs == 1 and not likelihood.within_sets) or isinstance(
+        likelihood, Softmax
+    )
 
 
 class Matched(NamedTuple):
@@ -96,7 +99,7 @@ class Matcher:
     copies: bool
     mean: Floats
     covariance: Covariance | None  # without one, the sites are Laplace's
-    structure: type[Curvature] = Full
+    structure: Structure = Full
     single: bool = False
     ranking: Floats | None = None  # see `Target`
 
@@ -104,6 +107,11 @@ class Matcher:
         a, y, outputs = to_host(rows.predictor(self.mean)), to_host(rows.target), len(self.mean)
         if self.covariance is None:
             return Matched(partial(sites.expanded, y=y, a=a), a, math.inf)
+        if self.likelihood.within_sets:
+            ranking = self.mean if self.ranking is None else self.ranking
+            moves = sets.moves_of(rows, sets.root_of(self.covariance, ranking))
+            match = partial(sets.averaged, y=y, a=a, moves=moves)
+            return Matched(match, a, 4 * (moves**2).sum(axis=0).max())
         variance = to_host(self.covariance.of_rows(rows.design, outputs, self.single))
         if outputs == 1:
             widest = variance.max()
@@ -176,12 +184,13 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
         return (
             total(value, rows.weight),
             rows.design.adjoint(rows.weighted(gradient)),
-            structure.gather(rows.design, gathered, matcher.single),
+            HessianRequest(structure, single=matcher.single)(rows.design, gathered, point),
+            _border(rows, likelihood, placed, match),
             (pearson, log_volume, nuisance),
             ([widest], kept, None if structure.exact else [(key, curvature)]),
         )
 
-    entries = len(point) if len(point) > CORRELATED_OUTPUTS else len(point) ** 2
+    entries = likelihood.cells * (1 if len(point) > CORRELATED_OUTPUTS else len(point))
     size = data.block_rows(structure.cells(data.profile, len(point), 0), entries)
     numbered = data.source.enumerated().map(_numbered)
     *sums, (pearson, log_volume, nuisance), (widest, kept, curvatures) = numbered.sum(
@@ -211,6 +220,17 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
     )
 
 
+def _border(
+    rows: Rows, likelihood: Likelihood, site: sites.Site, match: Callable[[Likelihood], sites.Site]
+) -> Border | None:
+    if likelihood.ancillary is None:
+        return None
+    terms = likelihood.ancillary_differences(
+        rows.target, rows.weight, site, lambda other: _placed(match(other), rows)
+    )
+    return Border.of(rows, likelihood, terms)
+
+
 def _numbered(pair: tuple[int, Rows]) -> Rows:
     """Rows find their sites by their group number."""
     position, rows = pair
@@ -237,21 +257,29 @@ def from_sample(target: Target, matcher: Matcher, laplace: Approximation) -> App
     size = max(costs.SAMPLE_ROWS, (matcher.mean.size / (2 * NEGLIGIBLE)) ** 2 / data.n_rows)
     if not (covariance and isinstance(hessian, Full) and 4 * size < data.n_rows) or target.earlier:
         return None
-    total_weight = data.total_weight
+    total_weight, likelihood = data.total_weight, matcher.likelihood
 
-    def block(rows: Rows) -> tuple[Floats, Floats, list[float]]:
+    def block(rows: Rows) -> tuple[Any, ...]:
         match, a, widest, _ = matcher(rows)
-        refined = _placed(match(matcher.likelihood), rows)
-        plain = _placed(sites.expanded(matcher.likelihood, to_host(rows.target), a), rows)
-        change = rows.design.adjoint(rows.weighted(refined.gradient - plain.gradient))
-        return change, rows.design.adjoint(rows.weighted(plain.curvature.diagonal), True), [widest]
+        ways = match, partial(sites.expanded, y=to_host(rows.target), a=a)
+        refined, plain = both = [_placed(way(likelihood), rows) for way in ways]
+        new, old = map(partial(_border, rows, likelihood), both, ways)
+        diagonal = HessianRequest(Diagonal)(
+            rows.design, rows.weighted(plain.curvature), matcher.mean
+        )
+        assert isinstance(diagonal, Diagonal)
+        return (
+            rows.design.adjoint(rows.weighted(refined.gradient - plain.gradient)),
+            new.gradient - old.gradient if new and old else 0.0,
+            diagonal.squares.sum(axis=0),
+            [widest],
+        )
 
-    def glance(sample: Dataset) -> tuple[Floats, Floats, float]:
-        change, diagonal, widest = sample.sweep(block, outputs=len(matcher.mean) ** 2)
-        share = sample.total_weight / total_weight
-        return change / share, diagonal.sum(axis=0) / share, max(widest)
+    def glance(sample: Dataset) -> tuple[Any, ...]:
+        *sums, widest = sample.sweep(block, outputs=len(matcher.mean) ** 2)
+        return *(part * (total_weight / sample.total_weight) for part in sums), max(widest)
 
-    change, diagonal, widest = data.on_sample(int(size), glance)
+    change, in_border, diagonal, widest = data.on_sample(int(size), glance)
     spread, variances = math.sqrt(widest) / target.unit, covariance.variances()
     moves = covariance.solve(change / matcher.dispersion)
     shift = math.sqrt(np.max(moves**2 / variances, where=variances > 0, initial=0))
@@ -262,4 +290,6 @@ def from_sample(target: Target, matcher: Matcher, laplace: Approximation) -> App
     if shift < NEGLIGIBLE:
         return laplace.with_origin(spread=spread)
     quadratic = replace(laplace.quadratic, gradient=laplace.quadratic.gradient + change)
+    if border := quadratic.border:
+        quadratic.border = replace(border, gradient=border.gradient + in_border)
     return replace(laplace, quadratic=quadratic).with_origin(spread=spread, refined=True)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.covariance import Covariance, Full
+from oddsmith.covariance import Covariance, Full, Widened
 from oddsmith.objectives import Quadratic
+from oddsmith.objectives.border import Schur
 from oddsmith.posterior.approximation import Approximation, Matcher
 from oddsmith.posterior.gaussian import determined_by_matrix, effective_parameters
 from oddsmith.posterior.target import Target
@@ -36,7 +37,11 @@ class Derivatives(NamedTuple):
 
 
 class Conditional:
-    """`likelihood` is the rows' quadratic at θ, expanded at the `mean`."""
+    """`likelihood` is the rows' quadratic at θ, expanded at the `mean`.
+
+    The `loss` has any ancillary parameters at their mode. `covariance` is given those, and
+    `marginal` is not.
+    """
 
     def __init__(self, target: Target, state: State) -> None:
         self.target, self.state, self.theta = target, state, state.theta
@@ -46,13 +51,37 @@ class Conditional:
         both = penalty.with_earlier(rows)
         assert both.curvature
         self.curvature, self.covariance = both.curvature, both.curvature.inverse(penalty.precision)
+        self.marginal: Covariance = self.covariance
+        self.schur: Schur | None = None
+        if rows.border:
+            rows = rows.with_ancillary(self._ancillary_mode(both))
+            both = penalty.with_earlier(rows)
         if times:
             self.likelihood = self._by_conjugate_gradients(rows, times)
-        elif both.curvature.exact:
+        elif self.curvature.exact:
             self.likelihood = rows.around(penalty.minimum(both, self.covariance))
         else:  # the search for the mode has just ended here
             self.likelihood = replace(rows, point=state.rows.origin.mean)
         self.mean = self.likelihood.point
+
+    def _ancillary_mode(self, both: Quadratic) -> Floats:
+        """By Newton's step from where the rows were expanded, which is trusted for one unit."""
+        both = both.around(self.penalty.project(both.point))
+        assert both.border
+        border = both.border.with_prior(self.loss.likelihood)
+        self.schur = schur = Schur(border, self.covariance, self.curvature.exact)
+        step = -schur.ancillary_part(self.penalty.added_to(both)[1], border.gradient)
+        values = border.values + step / max(1.0, float(np.abs(step).max()))
+        self.loss, self.marginal = (
+            self.loss.with_ancillary(values),
+            Widened(self.covariance, schur.directions),
+        )
+        return values
+
+    def ancillary_distance(self, other: Floats | None) -> Floats:
+        """From those values of the ancillary parameters to these, in standard deviations."""
+        own = self.loss.likelihood.ancillary
+        return np.zeros(0) if self.schur is None else (own - other) / self.schur.std  # type: ignore[operator]
 
     def _by_conjugate_gradients(
         self, rows: Quadratic, times: Callable[[Floats], Floats]
@@ -75,7 +104,7 @@ class Conditional:
 
     @functools.cached_property
     def variances(self) -> Floats:
-        return self.covariance.variances()
+        return self.marginal.variances()
 
     @functools.cached_property
     def inverse_std(self) -> Floats:
@@ -124,7 +153,7 @@ class Conditional:
             self.target.copies,
             self.mean,
             covariance,
-            type(self.curvature),
+            self.curvature.structure,
             single,
             self.target.ranking,
         )
@@ -149,7 +178,7 @@ class Conditional:
             value, (first, curvature[-1], couplings[-1]) = self.state.rows.nuisance
             moved = np.vdot(couplings[-1], self.mean - self.state.rows.quadratic.point)
             score[-1] = -(first + curvature[-1] * (self.theta[-1] - value) + moved)
-        responses = -_solved(self.covariance, couplings)
+        responses = -_solved(self.marginal, couplings)
         shared = np.tensordot(couplings, responses, axes=((1, 2), (1, 2))) / 2
         _, first, second = target.log_hyperprior(self.theta)
         # The coefficients take up part of each curvature, but never nearly all of it.

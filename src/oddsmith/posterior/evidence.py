@@ -124,6 +124,8 @@ def _drift(posterior: Conditional, estimate: bool) -> float:
         * (moved + abs(count - origin.doubt / posterior.loss.dispersion))
         / (4 * math.sqrt(count))
     )
+    if (border := rows.quadratic.border) and (schur := posterior.schur):  # by their step's square
+        second = max(second, np.max(posterior.ancillary_distance(border.values) ** 2 * schur.std))
     return max(second, origin.spread**2 / 2 * float(np.abs(step * posterior.inverse_std).max()))
 
 
@@ -134,6 +136,7 @@ def _stepped(before: Conditional, after: Conditional, learn: bool) -> tuple[Stat
     parts = [
         (after.mean - before.mean) * inverse_std,
         np.log(np.where(inverse_std, before.inverse_std / inverse_std, 1)),
+        after.ancillary_distance(before.loss.likelihood.ancillary),
     ]
     if learn and len(theta):
         score, information, _ = after.derivatives

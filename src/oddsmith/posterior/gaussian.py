@@ -1,7 +1,7 @@
 """The posterior that a model keeps, in the design's own centred coordinates."""
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from oddsmith.arrays import Floats
 from oddsmith.covariance import Covariance, Curvature, Full, GivenCovariance, Inverse, Widened
 from oddsmith.covariance.full import flattened
 from oddsmith.objectives import Penalty, Quadratic
+from oddsmith.objectives.border import Border, Schur
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Draws:
 
     coefficients: Floats
     others: dict[str, Floats]  # each part of θ by name, as a scale, a dispersion, a shape or a rate
+    ancillary: Floats | None = None
 
     @property
     def stacked(self) -> Floats:
@@ -36,6 +38,9 @@ class GaussianPosterior:
     directions: Floats | None = None  # of the variance that θ's doubt adds: see `Widened`
     sandwich: GivenCovariance | None = None  # it takes the place of the inverse Hessian
     draws: Draws | None = None  # they take the place of the Gaussian
+    # How each of `directions` moves the likelihood's ancillary parameters. The last are those
+    # parameters' own directions, one for each, and the rest of the covariance is given them.
+    ancillary: Floats | None = None
 
     @classmethod
     def at(
@@ -44,6 +49,15 @@ class GaussianPosterior:
         """With this mean, where the likelihood's and the prior's losses add up to `value`."""
         rows = prior.balanced(mean, value, curvature and curvature.anonymous())
         return cls(rows, Penalty(prior.mean, prior.precision))
+
+    def with_border(self, border: Border, schur: Schur) -> "GaussianPosterior":
+        """With the doubt about ancillary parameters. θ moves them only through the coefficients."""
+        known = schur.directions[:0] if self.directions is None else self.directions
+        return replace(
+            self,
+            directions=np.concatenate([known, schur.directions]),
+            ancillary=np.concatenate([border.following(known), schur.root]),
+        )
 
     @property
     def mean(self) -> Floats:
@@ -57,12 +71,16 @@ class GaussianPosterior:
     def inverse_hessian(self) -> Inverse | None:
         return self.curvature.inverse(self.prior.precision) if self.curvature else None
 
+    @property
+    def given_directions(self) -> Covariance | None:
+        return self.sandwich or self.inverse_hessian
+
     @functools.cached_property
     def covariance(self) -> Covariance | None:
         if self.draws:
             matrix = np.cov(flattened(self.draws.stacked).T)
             return GivenCovariance(np.atleast_2d(matrix), len(self.mean))
-        inner = self.sandwich or self.inverse_hessian
+        inner = self.given_directions
         return Widened(inner, self.directions) if inner and self.directions is not None else inner
 
     def sample(self, random: np.random.Generator, count: int) -> Floats:

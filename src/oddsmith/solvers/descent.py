@@ -4,7 +4,7 @@ import enum
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,8 +51,13 @@ class Result:
 
     @property
     def expansion(self) -> Quadratic:
-        known = self.last.expansion
-        return Quadratic(known.point, known.value, known.gradient, self.curvature)
+        return replace(self.last.expansion, curvature=self.curvature)
+
+    @property
+    def ancillary(self) -> Floats | None:
+        """The likelihood's ancillary parameters at the `point`."""
+        border = self.last.expansion.border
+        return border.values if border else None
 
 
 class Method(ABC):

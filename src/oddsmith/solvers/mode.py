@@ -16,6 +16,7 @@ from oddsmith.covariance import IndefiniteError
 from oddsmith.designs import Rows
 from oddsmith.objectives import HessianRequest, Objective
 from oddsmith.solvers.descent import Result
+from oddsmith.solvers.joint import jointly
 from oddsmith.solvers.plan import Plan
 
 PATIENCE = 30
@@ -25,12 +26,15 @@ BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8)
 
 
 def find_mode(
-    plan: Plan, objective: Objective, start: Floats, after: Result | None = None
+    plan: Plan, objective: Objective, start: Floats, after: Result | None = None, hold: bool = False
 ) -> Result:
     """Unless the plan wants the point only, the result has a positive curvature of all rows there.
 
-    `after` is the result for a similar objective, whose curvature serves again.
+    `after` is the result for a similar objective, whose curvature serves again. Ancillary
+    parameters are found too, unless it is to `hold` them.
     """
+    if objective.loss.likelihood.ancillary is not None and not hold:
+        return jointly(partial(_search, after=after), plan, objective, start)
     hurried = plan.max_steps and plan.max_steps <= PATIENCE
     if objective.loss.likelihood.unbounded or hurried or not plan.structure.exact:
         return _search(plan, objective, start, after)

@@ -1,6 +1,7 @@
 """Solving a long problem on a sample first, for a start and for what that shows of the rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from oddsmith.covariance import Full, IndefiniteError
 from oddsmith.likelihoods import Likelihood
 from oddsmith.objectives import Dataset, Loss, Objective, Penalty
 from oddsmith.solvers.descent import Result, StartError
+from oddsmith.solvers.joint import jointly
 from oddsmith.solvers.plan import Plan, SampleStatistics
 
 
-def warm_start(plan: Plan, objective: Objective, start: Floats) -> tuple[Plan, Floats]:
-    """A better plan and start, where passes are dear enough to be worth saving."""
+def warm_start(plan: Plan, objective: Objective, start: Floats) -> tuple[Plan, Objective, Floats]:
+    """A better plan and start, where passes are dear enough to be worth saving. The objective comes
+    back with a start for any ancillary parameters."""
     data, loss, penalty = objective.loss.data, objective.loss, objective.penalty
     if (
         plan.solver != "auto"
@@ -22,13 +25,13 @@ def warm_start(plan: Plan, objective: Objective, start: Floats) -> tuple[Plan, F
         or plan.pass_cost < costs.SMALL_PASS
         or plan.in_one_read
     ):
-        return plan, start
+        return plan, objective, start
     size = max(min(plan.n_rows // 32, data.largest_sample), 8 * start.size, 2000)
     if 10 * size > plan.n_rows:
         sample_statistics = (
             None if plan.profile.sparse else data.on_sample(1000, SampleStatistics.at)
         )
-        return replace(plan, sample_statistics=sample_statistics), start
+        return replace(plan, sample_statistics=sample_statistics), objective, start
     sample_fit = _SampleFit(
         replace(plan, watch=None),
         loss.likelihood,
@@ -37,8 +40,9 @@ def warm_start(plan: Plan, objective: Objective, start: Floats) -> tuple[Plan, F
         start,
         data.total_weight,
     )
-    informed, start = data.on_sample(size, sample_fit)
-    return replace(informed, watch=plan.watch), start
+    informed, start, ancillary = data.on_sample(size, sample_fit)
+    objective = replace(objective, loss=loss.with_ancillary(ancillary))
+    return replace(informed, watch=plan.watch), objective, start
 
 
 @dataclass
@@ -52,7 +56,7 @@ class _SampleFit:
     start: Floats
     total_weight: float  # of all the rows
 
-    def __call__(self, sample: Dataset) -> tuple[Plan, Floats]:
+    def __call__(self, sample: Dataset) -> tuple[Plan, Floats, Floats | None]:
         plan, objective = (
             replace(self.plan, sample_statistics=SampleStatistics.at(sample)),
             self._objective(sample),
@@ -60,14 +64,15 @@ class _SampleFit:
         brief = replace(plan, n_rows=sample.n_rows, slowness=1, max_steps=15)
         row = sample.total_weight / sample.n_rows
         try:
-            result = brief.minimise(objective, self.start, row * self.start.size / 20)
+            search = partial(Plan.minimise, tolerance=row * self.start.size / 20)
+            result = jointly(search, brief, objective, self.start)
             slack = self._slack(plan, objective, result)
         except (StartError, IndefiniteError):
-            return plan, self.start
+            return plan, self.start, None
         # A sample's fit can give an outlier a mean of exp(60), and a step undoes just exp(1).
         null = abs(result.history[0]) * self.dispersion / sample.total_weight
         ceiling = 100 * (null + 1) * self.total_weight
-        return replace(plan, ceiling=ceiling, slack=slack), result.point
+        return replace(plan, ceiling=ceiling, slack=slack), result.point, result.ancillary
 
     def _objective(self, sample: Dataset) -> Objective:
         """A prior worth a few rows gives the sample an optimum even if it is separated."""

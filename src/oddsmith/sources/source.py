@@ -100,7 +100,7 @@ def sum_blocks(function: Callable[[B], Any], size: int, chunk: B) -> Any:
         return function(chunk) if len(chunk) else None
 
     def work(run: Iterator[slice]) -> Any:
-        return add_all(function(chunk[rows]) for rows in run)
+        return add_all(map(function, filter(len, (chunk[rows] for rows in run))))
 
     return add_all(share(work, blocks(len(chunk), size)))
 

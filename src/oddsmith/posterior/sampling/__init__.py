@@ -15,8 +15,8 @@ WANTED_SIZE, MOST_THINNING = 1500, 32
 
 def sample(
     best: Conditional, random: np.random.Generator, draws: int = DRAWS
-) -> tuple[Floats, Floats]:
-    """Coefficients and θ, each with the chains and then their `draws` as its first two axes.
+) -> tuple[Floats, Floats, Floats]:
+    """Coefficients, θ and ancillary parameters, with the chains and their `draws` as first axes.
 
     The run is doubled, and thinned to the same length, until every quantity has mixed.
     """
@@ -24,11 +24,11 @@ def sample(
     chains, thinning = Chains(density, density.size, CHAINS, random), 2
     positions = chains.run(draws, thinning)
     while True:
-        coefficients, theta = density.place(positions)[:2]
-        both = np.concatenate([coefficients.reshape(CHAINS, draws, -1), theta], axis=-1)
+        coefficients, theta, ancillary = density.place(positions)[:3]
+        both = np.dstack([coefficients.reshape(CHAINS, draws, -1), theta, ancillary])
         mixed = not ((effective_size(both) < WANTED_SIZE).any() or (r_hat(both) > 1.01).any())
         if mixed or thinning == MOST_THINNING:
-            return coefficients, theta
+            return coefficients, theta, ancillary
         thinning *= 2
         positions = np.concatenate([positions[:, 1::2], chains.run(draws // 2, thinning)], axis=1)
 
@@ -37,7 +37,8 @@ def unmixed(draws: Draws, centre: Floats) -> str | None:
     """What is wrong, if the chains have not mixed. The limits are those of Vehtari and others."""
     flat = draws.coefficients.reshape(*draws.coefficients.shape[:2], -1)
     intercepts = draws.coefficients[..., 0] - draws.coefficients @ centre
-    both = np.dstack([flat, intercepts, *draws.others.values()])
+    ancillary = [] if draws.ancillary is None else [draws.ancillary]
+    both = np.dstack([flat, intercepts, *draws.others.values(), *ancillary])
     worst, least = (
         np.nanmax(r_hat(both), initial=1),
         np.nanmin(effective_size(both), initial=np.inf),

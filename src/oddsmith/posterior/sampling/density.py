@@ -35,11 +35,16 @@ class LogDensity:
         losses = (target.loss_at(value[None]) for value in grid)
         return np.concatenate([loss.constants(np.ones(1)) for loss in losses])
 
-    def __call__(self, coefficients: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:
-        """The value, and its gradients in the coefficients and in θ."""
+    def __call__(
+        self, coefficients: Floats, theta: Floats, ancillary: Floats
+    ) -> tuple[Floats, ...]:
+        """The value, and its gradient in each argument."""
         target = self.target
         value, gradient, in_theta = target.prior.log_density(coefficients, theta)
-        loss, slope, in_nuisance = self._loss(coefficients, theta)
+        loss, slope, in_nuisance, in_ancillary = self._loss(coefficients, theta, ancillary)
+        if ancillary.size:
+            own, first, _ = target.loss.likelihood.log_ancillary_prior(ancillary)
+            value, in_ancillary = value + own.sum(axis=1), first - in_ancillary
         hyperprior = target.log_hyperprior(theta)
         precision: Any = np.full(len(theta), 1 / self.held)
         if self.learns_dispersion or target.has_nuisance:
@@ -51,14 +56,15 @@ class LogDensity:
                 loss, precision = loss - target.dispersion.saturated, np.exp(-own)
                 in_theta[:, -1] += loss * precision
         value += hyperprior[0].sum(axis=-1) - loss * precision
-        return value, gradient - slope * precision[:, None, None], in_theta + hyperprior[1]
+        gradient = gradient - slope * precision[:, None, None]
+        return value, gradient, in_theta + hyperprior[1], in_ancillary
 
-    def _loss(self, coefficients: Floats, theta: Floats) -> tuple[Floats, Floats, Any]:
+    def _loss(self, coefficients: Floats, theta: Floats, ancillary: Floats) -> tuple[Any, ...]:
         target, likelihood = self.target, self.target.loss.likelihood
         count, outputs, width = coefficients.shape
         stacked, nuisance = coefficients.swapaxes(0, 1).reshape(-1, width), target.has_nuisance
 
-        def block(rows: Rows) -> tuple[Floats, Floats, Any]:
+        def block(rows: Rows) -> tuple[Any, ...]:
             a, y = to_host(rows.predictor(stacked)).reshape(outputs, -1), to_host(rows.target)
             weight = np.ones(len(y)) if rows.weight is None else to_host(rows.weight)
 
@@ -69,22 +75,28 @@ class LogDensity:
                 loss, slope, _ = own.terms(a, np.tile(y, count))
                 return loss.reshape(count, -1) @ weight, slope.reshape(len(stacked), -1)
 
-            loss, slope = terms(0.0)
+            if ancillary.size:
+                own = likelihood.with_ancillary(ancillary)
+                (loss, slope, _), scores = own.ancillary_scores(a.reshape(count, -1), y)
+                loss, in_ancillary = loss @ weight, (scores @ weight).T
+            else:
+                (loss, slope), in_ancillary = terms(0.0), ancillary
             slope = rows.design.adjoint(rows.weighted(to_device(slope, rows.target)))
-            return loss, slope, (terms(_STEP)[0] - loss) / _STEP if nuisance else 0.0
+            return loss, slope, (terms(_STEP)[0] - loss) / _STEP if nuisance else 0.0, in_ancillary
 
-        loss, slope, in_nuisance = target.loss.data.sweep(block, outputs=len(stacked))
+        loss, slope, *rest = target.loss.data.sweep(block, outputs=count * likelihood.cells)
         slope = slope.reshape(outputs, count, width).swapaxes(0, 1)
         if (earlier := target.earlier) and earlier.curvature:
             step = coefficients - earlier.point
             change = earlier.curvature.times(step)
             loss = loss + (step * (earlier.gradient + change / 2)).sum(axis=(1, 2))
             slope = slope + earlier.gradient + change
-        return loss, slope, in_nuisance
+        return loss, slope, *rest
 
 
 class Whitened:
-    """The same of standard coordinates: first one for each direction of the coefficients, then θ's.
+    """The same of standard coordinates: first one for each direction of the coefficients, then θ's,
+    then those of any ancillary parameters, which the coefficients follow.
 
     In the Gaussian approximation, the precision of direction k is pₖ(θ) = Σ shareₖ · ratio(θ), over
     the prior's blocks and the likelihood. The coordinate is measured from the conditional mean in
@@ -110,12 +122,17 @@ class Whitened:
         units = best.inverse_std.ravel()
         offset = (best.mean - self.origin).ravel() * units
         self.centre = np.linalg.lstsq((self.basis * units).T, offset, rcond=1e-14)[0]
-        self.size = len(root) + self.axes.shape[1]
+        schur, values = best.schur, best.loss.likelihood.ancillary
+        self.ancillary = np.zeros(0) if values is None else values
+        self.loadings = schur.root if schur else np.zeros((0, 0))
+        self.follows = (schur.directions if schur else root[:0]).reshape(-1, best.mean.size)
+        self.edges = [len(root), len(root) + self.axes.shape[1]]
+        self.size = self.edges[1] + len(self.ancillary)
 
     def place(self, position: Floats) -> tuple[Floats, ...]:
-        """The coefficients and θ, and what the chain rule needs."""
-        best, count = self.best, len(self.basis)
-        theta = best.theta + position[..., count:] @ self.axes.T
+        """The coefficients, θ and the ancillary parameters, and what the chain rule needs."""
+        best, (position, of_theta, of_ancillary) = self.best, np.split(position, self.edges, -1)
+        theta = best.theta + of_theta @ self.axes.T
         ratios, rates = np.ones((2, *theta.shape[:-1], len(self.shares)))
         for b, block in enumerate(best.target.prior.blocks):
             variance, rates[..., b] = block.variance(theta[..., b])
@@ -125,23 +142,27 @@ class Whitened:
         precision = self.fixed + ratios @ self.shares
         mean, noise = (
             self.centre * ratios[..., -1:] / precision,
-            position[..., :count] / np.sqrt(precision),
+            position / np.sqrt(precision),
         )
-        coefficients = self.origin + ((mean + noise) @ self.basis).reshape(
-            *mean.shape[:-1], *self.origin.shape
-        )
-        return coefficients, theta, ratios * rates, precision, mean, noise
+        moves = (mean + noise) @ self.basis + of_ancillary @ self.follows
+        coefficients = self.origin + moves.reshape(*mean.shape[:-1], *self.origin.shape)
+        ancillary = self.ancillary + of_ancillary @ self.loadings
+        return coefficients, theta, ancillary, ratios * rates, precision, mean, noise
 
     def __call__(self, position: Floats) -> tuple[Floats, Floats]:
-        coefficients, theta, falls, precision, mean, noise = self.place(position)
-        value, gradient, in_theta = self.density(coefficients, theta)
-        gradient = gradient.reshape(len(position), -1) @ self.basis.T
+        coefficients, theta, ancillary, falls, precision, mean, noise = self.place(position)
+        value, gradient, in_theta, in_ancillary = self.density(coefficients, theta, ancillary)
+        flat = gradient.reshape(len(position), -1)
+        gradient, in_ancillary = (
+            flat @ self.basis.T,
+            in_ancillary @ self.loadings.T + flat @ self.follows.T,
+        )
         through = falls * (((gradient * (mean + noise / 2) + 0.5) / precision) @ self.shares.T)
         through[:, -1] -= (gradient * mean).sum(axis=1)
         moving = len(self.shares) - (not self.best.target.dispersion)
         in_theta[:, :moving] += through[:, :moving]
         value -= np.log(precision).sum(axis=1) / 2
-        return value, np.hstack([gradient / np.sqrt(precision), in_theta @ self.axes])
+        return value, np.hstack([gradient / np.sqrt(precision), in_theta @ self.axes, in_ancillary])
 
 
 def _root(best: Conditional) -> Floats:
