@@ -136,7 +136,11 @@ def test_the_page_is_whole_and_needs_nothing_else(sex, penguins, tmp_path):
     assert dict(matplotlib.rcParams.copy()) == settings
     assert set(pictures(page)) == {
         *("Calibration", "ROC curve", "Precision and recall", "Ratios", "Decision surface"),
-        *(f"The effect of {name}" for name in ("species", "body_mass_g", "bill_depth_mm")),
+        *(
+            f"{title} {name}"
+            for title in ("By", "The effect of")
+            for name in ("species", "body_mass_g", "bill_depth_mm")
+        ),
     }
     assert "<b>Leave-one-out.</b>" in page
     assert "11 with no target" in page
@@ -162,6 +166,9 @@ def test_a_glm_gets_the_plots_that_apply(claims, policies, tmp_path):
     assert set(pictures(page)) == {
         "Calibration",
         "Ratios",
+        "Lorenz curve",
+        "By town",
+        "By age",
         "The effect of town",
         "The effect of age",
     }

@@ -29,6 +29,7 @@ from oddsmith.features.column import Column
 from oddsmith.features.joining import joined
 from oddsmith.features.schema import announce
 from oddsmith.features.terms import UnseenValues
+from oddsmith.likelihoods import LabelNoise
 from oddsmith.models.predict import by_block, encoded
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.sources.source import Source
@@ -58,7 +59,7 @@ def baseline(model: Model, offset: Floats | None, n_rows: int) -> Floats | None:
     mean, intercept = model.statistics.target_mean, model.statistics.null_intercept
     if offset is None:
         means = np.array(mean)[:, None]
-    elif intercept is not None:
+    elif intercept is not None and not isinstance(model.likelihood, LabelNoise):
         means = model.likelihood.mean(intercept + to_host(offset)[None])
     else:
         return None

@@ -88,7 +88,7 @@ class Lookup:
         return Lookup([replace(own, values=new.reshape(own.values.shape)) for own, new in pairs])
 
     def total(self, schema: Schema, batch: Batch) -> Floats:
-        table, (base, *others) = _table_of(schema, batch), self.characteristics
+        table, (base, *others) = table_of(schema, batch), self.characteristics
         positions = {
             name: axis.positions(axis.quantity.of(table, name)) for name, axis in self.axes.items()
         }
@@ -157,7 +157,8 @@ def raw_coefficients(model: Regression, coefficients: Floats) -> Floats:
     return raw
 
 
-def _table_of(schema: Schema, batch: Batch) -> dict[str, Column]:
+def table_of(schema: Schema, batch: Batch) -> dict[str, Column]:
+    """The columns by name, of an array too."""
     if isinstance(features := batch.features, dict):
         return features
     matrix = to_host(schema.encoder.design(batch).matrix())
@@ -171,7 +172,7 @@ def _gathered(
     schema = model.schema
 
     def chunk(batch: Batch) -> Any:
-        table, unseen = _table_of(schema, batch), UnseenValues()
+        table, unseen = table_of(schema, batch), UnseenValues()
         for factor in getattr(schema.encoder, "factors", {}).values():
             factor.codes(table, unseen)
         columns = [quantity.of(table, name) for name, quantity in quantities.items()]

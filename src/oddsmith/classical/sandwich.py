@@ -11,6 +11,7 @@ from oddsmith.covariance import Full, GivenCovariance
 from oddsmith.covariance.full import Cholesky, flattened, unflattened
 from oddsmith.designs import Explicit, Rows
 from oddsmith.errors import InputError
+from oddsmith.features.strata import Strata
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.objectives import HessianRequest, Loss
 from oddsmith.posterior.gaussian import GaussianPosterior, effective_parameters
@@ -26,6 +27,7 @@ def with_errors(
     copies: bool,
     observations: float,
     n_groups: int,
+    strata: Strata | None = None,
 ) -> GaussianPosterior:
     """With `copies`, a row of weight w is w independent rows. Otherwise it is one heavy row.
 
@@ -49,7 +51,7 @@ def with_errors(
         return posterior
     require_memory(size * (4 * size + 2 * n_groups), "Robust errors", "Use errors='observed'.")
     if likelihood.ancillary is not None:
-        return _with_ancillary(posterior, loss, kind, copies, observations, n_groups)
+        return _with_ancillary(posterior, loss, kind, copies, observations, n_groups, strata)
     needs_bread, covariance = not likelihood.canonical and kind != "HC3", posterior.inverse_hessian
     assert isinstance(covariance, Cholesky)
 
@@ -62,7 +64,7 @@ def with_errors(
             else None
         )
         if kind == "cluster":
-            return bread, _Scores.of(rows, to_host(rows.weighted(slope)))
+            return bread, _Scores.of(rows, to_host(rows.weighted(slope)), strata)
         if kind == "HC3":
             hat = leverage(covariance, rows, likelihood.information(a), copies) / loss.dispersion
             if xp.any(hat > 1 - 1e-9):
@@ -80,7 +82,7 @@ def with_errors(
     outer = flattened(inverse.solve(unflattened(np.eye(size), outputs)))
     used = effective_parameters(inverse.variances(), prior.precision)
     meat = meat if kind == "cluster" else meat.matrix.matrix()
-    inner = _scaled(meat, kind, observations, used, n_groups)
+    inner = _scaled(meat, kind, observations, used, n_groups, strata)
     inner = inner / dispersion**2 + np.diag(np.resize(prior.finite_precision, size))
     return replace(posterior, sandwich=GivenCovariance(outer @ inner @ outer, outputs))
 
@@ -92,6 +94,7 @@ def _with_ancillary(
     copies: bool,
     observations: float,
     n_groups: int,
+    strata: Strata | None = None,
 ) -> GaussianPosterior:
     """The sandwich of the coefficients and the ancillary parameters together, whose bread is the
     observed information. It is kept as the Hessian's inverse is: given those, with directions."""
@@ -108,12 +111,12 @@ def _with_ancillary(
         )
         weight = np.ones(len(rows)) if rows.weight is None else to_host(rows.weight)
         if kind == "cluster":
-            return _Scores.of(replace(rows, design=Explicit(both)), weight[None])
+            return _Scores.of(replace(rows, design=Explicit(both)), weight[None], strata)
         return both.T * (weight if copies else weight**2) @ both
 
     meat = loss.data.sweep(block, (width + count) ** 2, width)
     used = effective_parameters(inverse.variances(), posterior.prior.precision) + count
-    meat = _scaled(meat, kind, observations, used, n_groups)
+    meat = _scaled(meat, kind, observations, used, n_groups, strata)
     meat += np.diag(np.append(posterior.prior.finite_precision, np.zeros(count)))
     joint = np.hstack([posterior.directions[:, 0], own])
     bread = joint[-count:].T @ joint[-count:]
@@ -130,10 +133,14 @@ def _with_ancillary(
     )
 
 
-def _scaled(meat: Any, kind: str, observations: float, used: float, n_groups: int) -> Floats:
+def _scaled(
+    meat: Any, kind: str, observations: float, used: float, n_groups: int, strata: Strata | None
+) -> Floats:
     """The matrix of summed scores or of their products, corrected for a small sample."""
     if kind != "cluster":
         return np.asarray(meat * (observations / max(observations - used * (kind == "HC1"), 1e-3)))
+    if strata:
+        return np.asarray(meat.within(strata))
     if n_groups < 2:
         raise InputError("Clustered errors need at least two groups.")
     return np.asarray(meat.sums.T @ meat.sums * (n_groups / (n_groups - 1)))
@@ -148,23 +155,41 @@ def leverage(covariance: Any, rows: Rows, information: RowCurvature, copies: boo
 
 @dataclass
 class _Scores:
-    """The summed gradient of each group that has been seen."""
+    """The summed gradient of each group that has been seen. If rows are a survey's units, the
+    groups are its strata, and `squares` is the first sum of `within`."""
 
     groups: Integers
     sums: Floats
+    squares: Any = 0.0
 
     @classmethod
-    def of(cls, rows: Rows, slope: Floats) -> "_Scores":
+    def of(cls, rows: Rows, slope: Floats, strata: Strata | None) -> "_Scores":
         assert rows.groups is not None
         groups, index = np.unique(rows.groups, return_inverse=True)
         matrix = np.ascontiguousarray(to_host(rows.design.matrix()))
         starts = np.arange(len(rows) + 1)
         sums = [sparse.csc_array((part, index, starts)) @ matrix for part in slope]
-        return cls(groups, flattened(np.stack(sums, axis=1)))
+        found = cls(groups, flattened(np.stack(sums, axis=1)))
+        if strata and not strata.clustered:
+            sizes = strata.sizes[strata.of_group[rows.groups]]
+            scores = flattened(
+                (slope * np.sqrt(sizes / (sizes - 1))).T[..., None] * matrix[:, None]
+            )
+            found.squares = scores.T @ scores
+        return found
+
+    def within(self, strata: Strata) -> Any:
+        """Σ n / (n − 1) (z − z̄)(z − z̄)ᵀ over the n units of each stratum, whose sums are z."""
+        own, sizes, squares = strata.of_group[self.groups], strata.sizes, self.squares
+        if strata.clustered:
+            squares = self.sums.T * (sizes / (sizes - 1))[own] @ self.sums
+        totals = np.zeros((len(sizes), self.sums.shape[1]))
+        np.add.at(totals, own, self.sums)
+        return squares - totals.T / (sizes - 1) @ totals
 
     def __add__(self, other: "_Scores") -> "_Scores":
         groups = np.union1d(self.groups, other.groups)
         sums = np.zeros((len(groups), self.sums.shape[1]))
         sums[np.searchsorted(groups, self.groups)] = self.sums
         sums[np.searchsorted(groups, other.groups)] += other.sums
-        return _Scores(groups, sums)
+        return _Scores(groups, sums, self.squares + other.squares)

@@ -33,6 +33,15 @@ Separator = Annotated[str | None, Option(metavar="MARK", help="A character, tab 
 Encoding = Annotated[str | None, Option(metavar="NAME", help="A text file's, such as cp1252.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="A worksheet's name or number.")]
 Level = Annotated[float, Option(help="The level of the intervals.")]
+Ratios = Annotated[bool, Option("--ratios", help="Show odds, risk or rate ratios.")]
+Reference = Annotated[str | None, Option(metavar="LABEL", help="Softmax's reference class.")]
+Json = Annotated[bool, Option("--json", help="Print the table as JSON.")]
+Result = Annotated[
+    Path | None, Option(metavar="FILE", help="CSV, xlsx, Parquet or JSON. By default, printed.")
+]
+Exposure = Annotated[
+    str | None, Option(metavar="VALUE", help="A number or a column, in place of the fitted one.")
+]
 
 
 def _column(text: str) -> typer.models.OptionInfo:
@@ -45,6 +54,15 @@ def _columns(text: str) -> typer.models.OptionInfo:
 
 def _name(text: str) -> typer.models.OptionInfo:
     return Option(metavar="NAME", help=text)  # type: ignore[no-any-return]
+
+
+def _showing(ratios: bool, reference: str | None, level: float) -> dict[str, object]:
+    """The summary's options, with `None` for each that was not given."""
+    return {
+        "ratios": ratios or None,
+        "reference": reference,
+        "level": None if level == 0.95 else level,
+    }
 
 
 def _version(wanted: bool) -> None:
@@ -100,17 +118,20 @@ def fit(
     missing: Annotated[str | None, _name("auto, indicator, drop or raise.")] = None,
     errors: Annotated[str | None, _name("observed, expected, HC0, HC1 or HC3.")] = None,
     groups: Annotated[str | None, _column("Cluster the standard errors by it.")] = None,
+    strata: Annotated[str | None, _column("A survey's strata. --groups are its units.")] = None,
+    class_weight: Annotated[
+        str | None, Option(metavar="WEIGHTS", help="balanced, or LABEL=WEIGHT,LABEL=WEIGHT.")
+    ] = None,
+    no_intercept: Annotated[bool, Option("--no-intercept", help="Fit none.")] = False,
     label_noise: Annotated[
         str | None, Option(metavar="RATE", help="A rate, FALSE_POSITIVE,FALSE_NEGATIVE, or auto.")
     ] = None,
     dispersion: Annotated[str | None, Option(metavar="VALUE", help="A number, or pearson.")] = None,
     power: Annotated[float | None, Option(help="Tweedie's variance power.")] = None,
-    ratios: Annotated[bool, Option("--ratios", help="Show odds, risk or rate ratios.")] = False,
-    reference: Annotated[
-        str | None, Option(metavar="LABEL", help="Softmax's reference class.")
-    ] = None,
+    ratios: Ratios = False,
+    reference: Reference = None,
     level: Level = 0.95,
-    json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    json: Json = False,
     decimal: Decimal = None,
     dates: Dates = None,
     header: Header = None,
@@ -135,6 +156,7 @@ def fit(
             "offset": offset,
             "exposure": exposure,
             "groups": groups,
+            "strata": strata,
         },
         lists={"categorical": categorical, "drop": drop, "keep": keep},
         options={
@@ -147,16 +169,14 @@ def fit(
             "weights": weight_kind,
             "missing": missing,
             "errors": errors,
+            "class_weight": class_weight,
+            "fit_intercept": False if no_intercept else None,
             "label_noise": label_noise,
             "dispersion": dispersion,
             "power": power,
             "n_jobs": jobs,
         },
-        showing={
-            "ratios": ratios or None,
-            "reference": reference,
-            "level": None if level == 0.95 else level,
-        },
+        showing=_showing(ratios, reference, level),
         as_json=json,
         scheduler=scheduler,
     )
@@ -179,6 +199,13 @@ def predict(
         ),
     ] = None,
     level: Level = 0.95,
+    interval: Annotated[
+        Literal["mean", "outcome"], Option(help="What a GLM's lower and upper limits are for.")
+    ] = "mean",
+    reasons: Annotated[
+        int | None, Option(metavar="N", help="Add each row's N most adverse terms.")
+    ] = None,
+    exposure: Exposure = None,
     decimal: Decimal = None,
     dates: Dates = None,
     header: Header = None,
@@ -190,7 +217,48 @@ def predict(
     from oddsmith.cli.using import predict_table
 
     rows = Input(data, decimal, dates, header, separator, encoding, sheet)
-    predict_table(model, rows, out, carry, level)
+    predict_table(model, rows, out, carry, {"level": level, "kind": interval}, reasons, exposure)
+
+
+@app.command()
+def summary(
+    model: Saved,
+    ratios: Ratios = False,
+    reference: Reference = None,
+    level: Level = 0.95,
+    json: Json = False,
+    out: Result = None,
+) -> None:
+    """Print a saved model's summary."""
+    from oddsmith.cli.using import show_summary
+
+    show_summary(model, out, json, _showing(ratios, reference, level))
+
+
+@app.command()
+def evaluate(
+    model: Saved,
+    data: Data,
+    by: Annotated[
+        list[str] | None, _columns("Break the figures down by these, or by prediction.")
+    ] = None,
+    plug_in: Annotated[
+        bool, Option("--plug-in", help="Measure the exported prediction in full.")
+    ] = False,
+    json: Json = False,
+    out: Result = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    header: Header = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+) -> None:
+    """Print actual against expected, the loss, AUC or Gini, and calibration on DATA."""
+    from oddsmith.cli.using import evaluate_table
+
+    rows = Input(data, decimal, dates, header, separator, encoding, sheet)
+    evaluate_table(model, rows, by, "plug_in" if plug_in else "auto", out, json)
 
 
 @app.command()
@@ -220,14 +288,44 @@ def report(
 @app.command()
 def export(
     model: Saved,
-    to: Annotated[Literal["sql", "onnx"], Option(help="The format.")],
+    to: Annotated[
+        Literal["sql", "onnx", "rate-table", "scorecard", "contributions", "reasons"],
+        Option(help="The prediction, a table, or the SQL of contributions or reasons."),
+    ],
     out: Annotated[
         Path | None,
-        Option(metavar="FILE", help="By default SQL is printed, and ONNX goes beside MODEL."),
+        Option(
+            metavar="FILE",
+            help="A table goes to CSV, xlsx or SQL by the suffix. By default ONNX goes beside "
+            "MODEL, and the rest are printed.",
+        ),
     ] = None,
     dialect: Annotated[str, _name("The SQL dialect.")] = "duckdb",
+    exposure: Exposure = None,
+    data: Annotated[
+        str | None, Option(metavar="FILE", help="The rows whose exposures a table shows.")
+    ] = None,
+    base: Annotated[
+        list[str] | None, Option(metavar="TERM=LEVEL", help="A table's base level. Repeat it.")
+    ] = None,
+    level: Annotated[float | None, Option(help="That of a rate table's intervals.")] = None,
+    points: Annotated[float | None, Option(help="A scorecard's score at --odds: 600.")] = None,
+    odds: Annotated[float | None, Option(help="The odds against the event there: 50.")] = None,
+    pdo: Annotated[float | None, Option(help="The points that double the odds: 20.")] = None,
+    table: Annotated[str | None, _name("The database table that reasons are for.")] = None,
+    top: Annotated[int | None, Option(help="How many reasons: 4.")] = None,
+    carry: Annotated[list[str] | None, _columns("Copy these beside the reasons.")] = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    header: Header = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
-    """Write the model's plug-in prediction as SQL or as an ONNX graph."""
-    from oddsmith.cli.using import export_model
+    """Write the plug-in prediction as SQL, ONNX, a rate table or a scorecard."""
+    from oddsmith.cli.exporting import export_model
 
-    export_model(model, to, out, dialect)
+    rows = None if data is None else Input(data, decimal, dates, header, separator, encoding, sheet)
+    options = {"exposure": exposure, "base": base, "level": level, "table": table, "top": top}
+    scaling = {"points": points, "odds": odds, "pdo": pdo}
+    export_model(model, to, out, dialect, rows, {**options, **scaling, "carry": carry})

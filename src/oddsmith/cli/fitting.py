@@ -135,6 +135,9 @@ def _value(option: str, text: Any) -> Any:
             if name == "normal":
                 return od.Normal(precision=float(precision or 1))
             return {"none": None, "firth": "jeffreys"}.get(text.lower(), text.lower())
+        if option == "class_weight" and text != "balanced":
+            pairs = (pair.rpartition("=") for pair in text.split(","))
+            return {label.strip(): float(weight) for label, _, weight in pairs}
         if option in ("label_noise", "dispersion") and text not in ("auto", "pearson"):
             numbers = tuple(map(float, text.split(",")))
             return numbers if len(numbers) > 1 else numbers[0]

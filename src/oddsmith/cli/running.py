@@ -18,12 +18,14 @@ FLAGS = {
     "weights": "weight-kind",
     "label_noise": "label-noise",
     "random_state": "seed",
+    "class_weight": "class-weight",
+    "fit_intercept": "no-intercept",
 }
 """The options whose flags have other names."""
 
 _SETTING = re.compile(r"\b(prior|posterior|errors|missing|weights|formula)=(None|'[^']*')")
 _NAME = re.compile(
-    r"`(categorical|dispersion|drop|errors|event|exposure|formula|groups|keep|label_noise|offset"
+    r"`(categorical|class_weight|strata|dispersion|drop|errors|event|exposure|formula|groups|keep|label_noise|offset"
     r"|power|random_state|reference|level|sample_weight)=?`"
 )
 

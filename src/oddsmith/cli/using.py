@@ -1,8 +1,10 @@
 """The commands that take a saved model."""
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 import oddsmith as od
+from oddsmith.analysis.evaluation import PREDICTION
+from oddsmith.analysis.table import Table
 from oddsmith.atomic import atomic_write
 from oddsmith.cli.files import Input, check_output, split_names
 from oddsmith.errors import InputError
@@ -20,15 +24,28 @@ from oddsmith.sources.data_source import Progress
 from oddsmith.sources.files import FileTable, write_table
 
 
-def _load(path: Path) -> Any:
+def load(path: Path) -> Any:
     model = od.load(path)
     if not isinstance(model, Supervised):
         raise InputError(f"{path} holds a {type(model).__name__}, which makes no predictions.")
     return model.set_params(verbose=False)
 
 
+def method_of(model: Any, name: str) -> Any:
+    if not hasattr(model, name):
+        raise InputError(f"A {type(model).__name__} has no {name.replace('_', ' ')}.")
+    return getattr(model, name)
+
+
+def number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 @contextlib.contextmanager
-def _opened(
+def opened(
     model: Any, data: Input, extra: list[str], carry: list[str] | None = None
 ) -> Iterator[tuple[FileTable, list[str], list[str]]]:
     """The table, read as in training, with the model's own columns and those to carry."""
@@ -48,15 +65,26 @@ def _opened(
 
 
 def predict_table(
-    path: Path, data: Input, out: Path | None, carry: list[str] | None, level: float
+    path: Path,
+    data: Input,
+    out: Path | None,
+    carry: list[str] | None,
+    interval: dict[str, Any],
+    reasons: int | None,
+    exposure: str | None,
 ) -> None:
     check_output(out, path, *data.files())
-    model = _load(path)
+    model, fixed = load(path), dict[str, float]()
+    if exposure is not None:
+        model, fixed = _with_exposure(model, number_or_name(exposure))
 
     def predictions(show: Progress | None) -> Iterator[pa.Table]:
         done, cells_a_row = 0, len(table.names) + 3 * len(model.model_.schema.target.names)
         for batch in table.batches(rows=max(256, 2**21 // cells_a_row)):
-            results = _results(model, batch.select(needed), level)
+            rows, given = split_given(model, batch.select(needed))
+            results = _results(model, rows, given | fixed, interval)
+            if reasons is not None:
+                results |= method_of(model, "reasons")(rows, reasons).columns
             names = [f"{name} (input)" if name in results else name for name in carried]
             columns = [*(batch[name] for name in carried), *results.values()]
             yield pa.table(columns, names=[*names, *results])
@@ -65,24 +93,38 @@ def predict_table(
                 show(1, done, table.n_rows)
 
     with (
-        _opened(model, data, [], carry) as (table, needed, carried),
+        opened(model, data, [], carry) as (table, needed, carried),
         progress_bar(sys.stderr.isatty() and out is not None) as show,
     ):
         write_table(predictions(show), out)
 
 
-def _split_given(model: Any, rows: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
+def _with_exposure(model: Any, exposure: float | str) -> tuple[Any, dict[str, float]]:
+    """The model, reading its exposure from another column or from none, and the number if any."""
+    record = model.model_
+    schema, named = record.schema, record.schema.reader.keeping(["y", "offset"]).named
+    if "exposure" not in (*schema.given, *schema.reader.named):
+        raise InputError("--exposure has no effect on a model that was fitted without one.")
+    named |= {"exposure": exposure} if isinstance(exposure, str) else {}
+    given = tuple(role for role in schema.given if role != "exposure")
+    schema = replace(schema, reader=replace(schema.reader, named=named), given=given)
+    model._fitted = replace(record, schema=schema)
+    return model, {} if isinstance(exposure, str) else {"exposure": exposure}
+
+
+def split_given(model: Any, rows: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
     """An offset or exposure that was values in fitting is read from the column of that name."""
     roles = list(model.model_.schema.given)
     return rows.drop_columns(roles), {role: rows[role] for role in roles}
 
 
-def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
-    rows, given = _split_given(model, rows)
+def _results(
+    model: Any, rows: pa.Table, given: dict[str, Any], interval: dict[str, Any]
+) -> dict[str, Any]:
     target, classes = model.model_.schema.target, model.model_.schema.target.names
     has_intervals = getattr(model, "posterior", "mode") != "mode"
     if isinstance(model, od.GLM):
-        ends = model.predict_interval(rows, level, **given) if has_intervals else ()
+        ends = model.predict_interval(rows, **interval, **given) if has_intervals else ()
         return dict(
             zip(
                 ("prediction", "lower", "upper"),
@@ -94,7 +136,7 @@ def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
     results = {"prediction": np.array(classes)[probabilities.argmax(axis=1)]}
     results |= {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
     if has_intervals:
-        ends = model.predict_interval(rows, level, **given)
+        ends = model.predict_interval(rows, **interval, **given)
         lower, upper = (end.reshape(len(rows), -1).T for end in ends)
         about = classes if len(lower) > 1 else [classes[target.event]]
         for name, low, high in zip(about, lower, upper, strict=True):
@@ -102,31 +144,59 @@ def _results(model: Any, rows: pa.Table, level: float) -> dict[str, Any]:
     return results
 
 
+@contextlib.contextmanager
+def _labelled(
+    model: Any, data: Input, by: list[str] | None = None
+) -> Iterator[tuple[pa.Table, dict[str, Any], list[str]]]:
+    """The rows with their target, the roles that were values, and the columns in `by`."""
+    schema = model.model_.schema
+    targets = [name for value in schema.reader.response for name in value.columns]
+    targets = targets or [schema.target.name]
+    with data.rereadable() as data:
+        names = split_names(by, data.names())
+        require_columns([*targets, *names], data.names())
+        with opened(model, data, [*targets, *schema.reader.named.values(), *names]) as (table, *_):
+            yield *split_given(model, table.read()), names
+
+
 def write_report(path: Path, data: Input, out: Path, held_out: bool) -> None:
     check_output(out, path, *data.files())
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is HTML, so name it {out.with_suffix('.html')}.")
-    model = _load(path)
-    schema = model.model_.schema
-    targets = [name for value in schema.reader.response for name in value.columns]
-    targets = targets or [schema.target.name]
-    with _opened(model, data, [*targets, *schema.reader.named.values()]) as (table, _, _):
-        require_columns(targets, table.names)
-        rows, given = _split_given(model, table.read())
+    model = load(path)
+    with _labelled(model, data) as (rows, given, _):
         od.plots.report(model, rows, out, held_out=held_out, **given)
     print(f"Wrote {out}.", file=sys.stderr)
 
 
-def export_model(path: Path, to: str, out: Path | None, dialect: str) -> None:
-    out = out or (path.with_suffix(".onnx") if to == "onnx" else None)
-    check_output(out, path)
-    model = _load(path)
-    if to == "onnx":
-        od.export.to_onnx(model, out)
-        caveat = "It gives plug-in predictions, not those averaged over the posterior."
-        print(f"Wrote {out}. {caveat}", file=sys.stderr)
-    elif out:
+def write_result(table: Table, out: Path | None, as_json: bool = False) -> None:
+    """To a file in the format of its suffix, or printed."""
+    if out is None:
+        print(table.to_json() if as_json else table)
+    elif as_json or out.suffix.lower() == ".json":
         with atomic_write(out) as file:
-            file.write(f"{od.export.to_sql(model, dialect)}\n".encode())
+            file.write(f"{table.to_json()}\n".encode())
     else:
-        print(od.export.to_sql(model, dialect))
+        (table.to_excel if out.suffix.lower() == ".xlsx" else table.to_csv)(out)
+
+
+def show_summary(path: Path, out: Path | None, as_json: bool, showing: dict[str, Any]) -> None:
+    check_output(out, path)
+    model, showing = load(path), {k: v for k, v in showing.items() if v is not None}
+    if unused := showing.keys() - inspect.signature(model.summary).parameters.keys():
+        raise InputError(f"--{min(unused)} has no effect on a {type(model).__name__}.")
+    write_result(model.summary(**showing), out, as_json)
+
+
+def evaluate_table(
+    path: Path, data: Input, by: list[str] | None, method: str, out: Path | None, as_json: bool
+) -> None:
+    check_output(out, path, *data.files())
+    model = load(path)
+    evaluate = method_of(model, "evaluate")
+    with _labelled(model, data, None if by == [PREDICTION] else by) as (rows, given, names):
+        if model.model_.schema.reader.columns is None:
+            target = model.model_.schema.target.name
+            given["y"], rows = rows[target], rows.drop_columns([target])
+        table = evaluate(rows, names or (by and PREDICTION), method=method, **given)
+    write_result(table, out, as_json)

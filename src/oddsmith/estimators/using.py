@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -12,11 +13,13 @@ from oddsmith.analysis import rating
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array, Floats, to_host
 from oddsmith.designs import Rows
+from oddsmith.errors import InputError
 from oddsmith.estimators.evaluating import Evaluating
 from oddsmith.estimators.regression import BaseRegression
 from oddsmith.features.batch import Batch
 from oddsmith.models.contributions import Contributions
-from oddsmith.models.options import require_number
+from oddsmith.models.options import choose, require_number
+from oddsmith.models.simulation import Simulation, outcome_intervals, weights_shape_outcomes
 from oddsmith.sources.source import Source
 
 
@@ -46,21 +49,19 @@ class UsedRegression(Evaluating, BaseRegression):
         """
         model = self.model_
         split, target = Contributions(model), model.schema.target
-        outputs = split.outputs(label)
+        mixes = np.eye(model.likelihood.outputs)[split.outputs(label)]
 
         def block(rows: Rows) -> tuple[Floats, ...]:
             offsets = np.zeros(len(rows)) if rows.offset is None else to_host(rows.offset)
-            return target.event_sign * offsets, *(split(rows, k) for k in outputs)
+            return target.event_sign * offsets, *(split(rows, mix) for mix in mixes)
 
         found = self._per_row(X, block, offset=offset, exposure=exposure)
         offsets, *parts = map(np.asarray, found)
         terms = parts[0].T if len(parts) == 1 else np.concatenate(parts).T
-        columns: dict[str, Any] = {"base": np.repeat(split.base[outputs], len(offsets))}
-        if len(parts) > 1:
-            columns = {"class": np.repeat(target.names, len(offsets))} | columns
-        last = {"offset": offsets} if model.schema.has_offset or offsets.any() else {}
-        names = [f"{name} (term)" if name in columns | last else name for name in split.terms]
-        columns |= dict(zip(names, terms, strict=True)) | last
+        values = [np.repeat(mixes @ split.base, len(offsets)), *terms]
+        values += [offsets] * bool(model.schema.has_offset or offsets.any())
+        columns = {"class": np.repeat(target.names, len(offsets))} if len(parts) > 1 else {}
+        columns |= dict(zip(split.headings, values, strict=False))
         return Table(f"Contributions to the linear score of {target.name}", columns, repeated=0)
 
     def reasons(self, X: Any, top: int = 4, label: Any = None) -> Table:
@@ -129,6 +130,79 @@ class UsedRegression(Evaluating, BaseRegression):
             return rating.scorecard(
                 plain.model_, batches, base or {}, grid or {}, scaling, decimals
             )
+
+    def simulate(
+        self,
+        X: Any,
+        n: int = 1,
+        random_state: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Array:
+        """`n` sets of new outcomes, with shape (n, rows). Classes come as their labels.
+
+        Each set has one draw of the coefficients and of any learnt dispersion or shape.
+        `sample_weight` is each row's trials, or its precision weight. By default those are read
+        from the columns that `fit` was given, if `X` has them, and are otherwise 1.
+        """
+        require_number("n", n, whole=True)
+        model, random = self.model_, np.random.default_rng(random_state)
+        simulation = Simulation(model, random, n)
+        with self._occasions(X, sample_weight, offset, exposure) as batches:
+            parts = batches.enumerated().sum(simulation.of_chunk)
+        outcomes = np.concatenate([np.zeros((n, 0), np.int8), *parts], axis=1)
+        classes = model.schema.target.classes
+        return outcomes if classes is None else classes[outcomes]
+
+    def predict_interval(
+        self,
+        X: Any,
+        level: float = 0.95,
+        offset: Any = None,
+        exposure: Any = None,
+        kind: str = "mean",
+        sample_weight: Any = None,
+    ) -> tuple[Array, Array]:
+        """(lower, upper) for each row's mean, or for the probability of the event.
+
+        Softmax gives a column for each class, unless it has an `event`. With `kind="outcome"` they
+        are for a new value of a numeric target, and `sample_weight` is as in `simulate`.
+        """
+        choose("kind of interval", kind, ("mean", "outcome"))
+        if kind == "mean":
+            if sample_weight is not None:
+                raise InputError("`sample_weight` has no effect on the interval of a mean.")
+            return super().predict_interval(X, level, offset, exposure)
+        model = self.model_
+        model.quantile(level)
+        if model.schema.target.classes is not None:
+            raise InputError("A label has no interval. Use `predict_proba`, or `simulate`.")
+        with self._occasions(X, sample_weight, offset, exposure) as batches:
+            parts = batches.sum(functools.partial(outcome_intervals, model, level))
+        lower, upper = np.concatenate([np.zeros((2, 0)), *parts], axis=1)
+        return lower, upper
+
+    @contextlib.contextmanager
+    def _occasions(
+        self, X: Any, sample_weight: Any, offset: Any, exposure: Any
+    ) -> Iterator[Source[Batch]]:
+        """Rows for new outcomes, with weights only if those are trials or precisions."""
+        schema, has_weights = self.model_.schema, weights_shape_outcomes(self.model_)
+        if sample_weight is not None and not has_weights:
+            raise InputError(
+                "`sample_weight` changes an outcome only as a proportion's trials, or under "
+                "weights='precision'."
+            )
+        roles = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+        with self._reading(X) as data_source:
+            columns, named = set(data_source.columns or ()), schema.reader.named
+            if has_weights and sample_weight is None and named.get("sample_weight") in columns:
+                roles["sample_weight"] = named["sample_weight"]
+            counts = schema.reader.response[1:] and schema.reader.response  # as from cbind
+            has_trials = bool(counts) and all(set(value.columns) <= columns for value in counts)
+            reader, raws = schema.reading(data_source, roles, has_trials and sample_weight is None)
+            yield raws.map(reader.for_prediction)
 
     def _without_offsets(self) -> Self:
         """For work that needs no offset, and so should not ask for one."""

@@ -12,17 +12,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oddsmith.analysis.rating import RatingTable
 from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError, import_extra
+from oddsmith.estimators.using import UsedRegression
 from oddsmith.export.prediction import Prediction
 from oddsmith.features.batch import Reader
 from oddsmith.features.terms import MISSING
+from oddsmith.models.options import require_number
 from oddsmith.sources.raw import Raw, Reading, frame_of
 
 if TYPE_CHECKING:
     import onnx
 
-__all__ = ["onnx_inputs", "to_onnx", "to_sql"]
+    from oddsmith.export.sql import Sql
+
+__all__ = ["contributions_sql", "onnx_inputs", "reasons_sql", "to_onnx", "to_sql"]
 
 
 def to_sql(
@@ -41,7 +46,8 @@ def to_sql(
 
     Parameters
     ----------
-    estimator : a fitted regression or linear discriminant
+    estimator : a fitted regression or linear discriminant, a rate table or a scorecard
+        A table gives its rate or its points, from the numbers that it lists.
     dialect : str
         Any of sqlglot's. Only "duckdb", "postgres" and "sqlite" are tested.
     label : optional
@@ -52,11 +58,59 @@ def to_sql(
     columns : list of str, optional
         For a model that was fitted to an array. By default ``x0``, ``x1`` and so on.
     """
+    sql, roles = _sql(dialect, columns), {"offset": offset, "exposure": exposure}
+    if not isinstance(estimator, RatingTable):
+        return sql.write(Prediction(estimator, sql, label, roles))
+    if any(option is not None for option in (label, offset, exposure, columns)):
+        raise InputError("Of a rate table or a scorecard, only the `dialect` can be chosen.")
+    from oddsmith.export.tables import TableLookup
+
+    return TableLookup(estimator, sql).write()
+
+
+def contributions_sql(
+    estimator: Any,
+    dialect: str = "duckdb",
+    *,
+    label: Any = None,
+    columns: Sequence[str] | None = None,
+) -> str:
+    """A select list with the columns of `contributions`. The options are as for `to_sql`."""
+    sql = _sql(dialect, columns)
+    from oddsmith.export.explaining import contributions
+
+    prediction = Prediction(estimator, sql, None, dict.fromkeys(["offset", "exposure"]))
+    return contributions(prediction, sql, label)
+
+
+def reasons_sql(
+    estimator: Any,
+    table: str,
+    top: int = 4,
+    dialect: str = "duckdb",
+    *,
+    carry: Sequence[str] = (),
+    label: Any = None,
+    columns: Sequence[str] | None = None,
+) -> str:
+    """A whole query, for the columns of `reasons` in the rows of a `table` or "schema.table".
+
+    A reason that a row lacks is NULL. `carry` names columns to copy, such as the table's key.
+    """
+    sql = _sql(dialect, columns)
+    from oddsmith.export.explaining import reasons
+
+    require_number("top", top, 0, 1001, whole=True)
+    plain = estimator._without_offsets() if isinstance(estimator, UsedRegression) else estimator
+    kept = [carry] if isinstance(carry, str) else carry
+    return reasons(Prediction(plain, sql, None, {}), sql, label, table, top, kept)
+
+
+def _sql(dialect: str, columns: Sequence[str] | None) -> "Sql":
     import_extra("sqlglot", "export")
     from oddsmith.export.sql import Sql
 
-    sql = Sql(dialect, columns)
-    return sql.write(Prediction(estimator, sql, label, {"offset": offset, "exposure": exposure}))
+    return Sql(dialect, columns)
 
 
 def to_onnx(

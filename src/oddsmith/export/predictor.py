@@ -67,6 +67,18 @@ class Predictor:
             parts = self._terms(encoder, coefficients.T, intercept)
         return self.algebra.total(parts + self._offsets)
 
+    def term(self, t: int, coefficients: Floats, constant: float) -> Symbol:
+        """One term's part of the predictor, plus a `constant`. `coefficients` is one output's."""
+        schema, own = self.model.schema, self.model.schema.layout.term == t + 1
+        level = np.array([constant - coefficients[own] @ self.model.centre[own]])
+        if isinstance(schema.encoder, MatrixEncoder):
+            return self.algebra.linear([self._matrix[t]], coefficients[own][:, None], level)
+        return self.algebra.total(self._terms(schema.encoder, coefficients[:, None], level, [t]))
+
+    @property
+    def offset(self) -> Symbol | None:
+        return self.algebra.total(self._offsets) if self._offsets else None
+
     def refuse_columns(self, columns: Sequence[int]) -> None:
         """Refuse the rows that have anything in those columns of a table's design."""
         encoder, marks = self.model.schema.encoder, np.zeros((len(self.model.centre), 1))
@@ -75,10 +87,15 @@ class Predictor:
         self.refusals.append(abs(self.algebra.total(self._terms(encoder, marks, marks[0]))) > 0)
 
     def _terms(
-        self, encoder: TableEncoder, coefficients: Floats, intercept: Floats
+        self,
+        encoder: TableEncoder,
+        coefficients: Floats,
+        intercept: Floats,
+        only: Sequence[int] = (),
     ) -> list[Symbol]:
         features, slopes, by_level = [], [coefficients[:0]], []
-        for t, term in enumerate(encoder.terms):
+        for t in only or range(len(encoder.terms)):
+            term = encoder.terms[t]
             parts = [self._parts[part] for part in term.numerics]
             # Mixing the coefficients, not the features, writes each feature out once.
             table = coefficients[encoder.spans[t]].reshape(*(mix.shape[1] for _, mix in parts), -1)

@@ -4,6 +4,7 @@ There are no subqueries, which would let a database reorder the rows. Trees shar
 until they are written out.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -70,13 +71,14 @@ class Sql(Algebra):
         if self.columns is not None and prediction.model.schema.reader.columns is not None:
             raise InputError("The model was fitted to a table, so its columns have names already.")
         if prediction.every_class:
-            nodes = [
-                exp.Alias(this=prediction.value(k).node, alias=exp.to_identifier(f"p_{name}", True))
-                for k, name in enumerate(prediction.target.names)
-            ]
+            names = enumerate(prediction.target.names)
+            nodes = [aliased(prediction.value(k).node, f"p_{name}") for k, name in names]
         else:
             nodes = [prediction.value(prediction.position).node]
         return f"/* {prediction.notice} */\n" + ",\n".join(map(self.dialect.generate, nodes))
+
+    def constant(self, value: float) -> Symbol:
+        return Symbol(self, _literal(value))
 
     def apply(self, operator: Operator, *operands: Operand) -> Symbol:
         nodes = [x.node if isinstance(x, Symbol) else _literal(x) for x in operands]
@@ -151,7 +153,7 @@ class Sql(Algebra):
         pairs = zip(features, coefficients[:, 0].tolist(), strict=True)
         parts = [feature * slope for feature, slope in pairs if slope]
         if constant.item() or not parts:
-            parts.insert(0, Symbol(self, _literal(constant.item())))
+            parts.insert(0, self.constant(constant.item()))
         return self.total(parts)
 
     def total(self, parts: Sequence[Symbol]) -> Symbol:
@@ -184,7 +186,7 @@ class Sql(Algebra):
 
     def look_up(self, factors: Sequence[Levels], coefficients: Floats) -> Symbol:
         if not factors:
-            return Symbol(self, _literal(coefficients.item()))
+            return self.constant(coefficients.item())
         factor, *others = factors
         found = [self.look_up(others, inner).node for inner in coefficients]
         differs = (
@@ -216,10 +218,16 @@ class Sql(Algebra):
         return Symbol(self, _case(((refusal.node, exp.Null()) for refusal in refusals), value.node))
 
 
+def aliased(node: Node, name: str) -> Node:
+    return exp.Alias(this=node, alias=exp.to_identifier(name, True))
+
+
 def _literal(value: float | str) -> Node:
     """A number has an exponent, without which SQL would take it for a decimal or an integer."""
     if isinstance(value, str):
         return exp.Literal.string(value)
+    if math.isnan(value):
+        return exp.cast(exp.Null(), "double")
     digits = repr(float(value)).removesuffix(".0")
     return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
 

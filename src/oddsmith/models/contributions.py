@@ -29,6 +29,17 @@ class Contributions:
     def terms(self) -> tuple[str, ...]:
         return self.model.schema.layout.terms[1:]
 
+    @property
+    def headings(self) -> list[str]:
+        """Of the base, the terms and the offset."""
+        own = (f"{t} (term)" if t in ("class", "base", "offset") else t for t in self.terms)
+        return ["base", *own, "offset"]
+
+    def against_rivals(self, output: int) -> Floats:
+        """The mix of the outputs by which reasons are ranked: one class's lead over the average."""
+        count = len(self.coefficients)
+        return np.asarray(np.eye(count)[output] - (count > 1) / count)
+
     def outputs(self, label: Any) -> list[int]:
         """Those that a question about `label` concerns."""
         target, count = self.model.schema.target, self.model.likelihood.outputs
@@ -57,26 +68,22 @@ class Contributions:
     def base(self) -> Floats:
         return np.asarray(self.shifts.sum(axis=1))
 
-    def __call__(self, rows: Rows, output: int) -> Floats:
-        """With shape (terms, rows). A row that has no prediction gets NaN."""
+    def __call__(self, rows: Rows, mix: Floats) -> Floats:
+        """Those of a `mix` of the outputs, as (terms, rows). A row with no prediction gets NaN."""
         term = self.model.schema.layout.term
-        parts = _by_term(rows.design, self.coefficients[output], term, 1 + len(self.terms))
-        parts -= self.shifts[output, :, None]
+        parts = _by_term(rows.design, mix @ self.coefficients, term, 1 + len(self.terms))
+        parts -= (mix @ self.shifts)[:, None]
         if self.model.statistics.empty_cells or not np.isfinite(parts.sum()):
             parts[:, np.isnan(to_host(self.model.predictor(rows))[0])] = np.nan
         return parts[1:]
 
     def reasons(self, rows: Rows, output: int, top: int) -> Integers:
-        """The `top` terms that raise each row's score most, and −1 where there are no more.
-
-        Among several classes, a term counts by its lead over its average for the rivals.
-        """
-        step, found = max(1, 2**22 // (1 + len(self.terms))), []
-        for block in (rows[start : start + step] for start in range(0, len(rows), step)):
-            parts, outputs = self(block, output), len(self.coefficients)
-            if outputs > 1:
-                parts -= sum(self(block, k) for k in range(outputs)) / outputs
-            parts = np.vstack([np.zeros(len(block)), parts]).T.copy()  # zero wins over no rise
+        """The `top` terms that raise each row's score most, and −1 where there are no more."""
+        step, mix, found = max(1, 2**22 // (1 + len(self.terms))), self.against_rivals(output), []
+        for start in range(0, len(rows), step):
+            block = rows if len(rows) <= step else rows[start : start + step]
+            parts = np.zeros((len(block), 1 + len(self.terms)))  # the first wins where none rises
+            parts[:, 1:] = np.fmax(self(block, mix), 0).T
             for _ in range(top):
                 found.append(best := parts.argmax(axis=1))
                 parts[np.arange(len(block)), best] = 0

@@ -10,6 +10,7 @@ from oddsmith.arrays import Floats, total
 from oddsmith.covariance import Full
 from oddsmith.designs import Rows
 from oddsmith.errors import notify
+from oddsmith.features.model_frame import ModelFrame
 from oddsmith.models.estimates import Estimate
 from oddsmith.models.problem import Problem, null_point
 from oddsmith.models.scrutiny import with_checks
@@ -31,6 +32,7 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
         parameters = int((precision < np.inf).sum()) * max(1, len(posterior.mean) - 1)
     if parameters is not None and (ancillary := estimate.loss.likelihood.ancillary) is not None:
         parameters += len(ancillary)
+    by_row = frame.strata and not frame.strata.clustered
     found = FitStatistics(
         frame.require_rows().n_rows,
         problem.observations,
@@ -44,7 +46,9 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
         nuisance_std=estimate.nuisance_std,
         errors=estimate.errors,
         weights=problem.options.weights,
-        n_groups=len(frame.groups or ()),
+        n_groups=frame.require_rows().n_rows if by_row else len(frame.groups or ()),
+        n_strata=len(frame.strata.sizes) if frame.strata else 0,
+        target_mean=_target_mean(frame) if describe else (),
         aliased=problem.aliased,
         on_edge=estimate.search.on_edge,
     )
@@ -52,6 +56,13 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
     if describe and estimate.kind != "mode":  # a point estimate is for those in a hurry
         found = with_checks(problem, estimate, found)
     return _with_likelihood(problem, estimate, found) if describe else found
+
+
+def _target_mean(frame: ModelFrame) -> tuple[float, ...]:
+    mean = frame.target_mean
+    if weights := frame.schema.target.weights:
+        mean = mean / weights / (mean / weights).sum()
+    return tuple(mean.tolist())
 
 
 def advice(problem: Problem) -> str:
@@ -97,9 +108,11 @@ def _with_likelihood(problem: Problem, estimate: Estimate, found: FitStatistics)
     else:
         # For a quick point estimate, the null model would be a good part of the time.
         hurried = estimate.kind == "mode" and (schema.has_offset or problem.data.n_rows > 50_000)
-        saturated, null, constant = _of_targets(
+        saturated, null, constant, intercept = _of_targets(
             problem, loss, not hurried, not (quasi or maximised)
         )
+        if loss.likelihood.ancillary is None and not schema.target.weights:
+            found = replace(found, null_intercept=intercept)
     deviance = max(2 * (value - saturated), 0.0)
     null_deviance = 2 * (null - saturated) if np.isfinite(null) else None
     found = replace(found, deviance=deviance, null_deviance=null_deviance)
@@ -118,8 +131,9 @@ def _with_likelihood(problem: Problem, estimate: Estimate, found: FitStatistics)
 
 def _of_targets(
     problem: Problem, loss: Loss, null: bool, constant: bool
-) -> tuple[float, float, float]:
-    """The loss of a perfect fit, and if they are wanted the `null` model's and the `constant`."""
+) -> tuple[float, float, float, float | None]:
+    """The loss of a perfect fit, and if they are wanted the `null` model's and the `constant`. Last
+    is the null model's intercept, if an offset made that a search."""
     likelihood, schema, targets = loss.likelihood, problem.frame.schema, problem.data.targets
     start = null_point(problem.frame, likelihood)[:, :1]
     searches = (
@@ -137,13 +151,15 @@ def _of_targets(
         )
 
     saturated, least, summed = targets.sweep(block)
-    return saturated, _least_loss(Loss(targets, likelihood), start) if searches else least, summed
+    least, intercept = _least_loss(Loss(targets, likelihood), start) if searches else (least, None)
+    return saturated, least, summed, intercept
 
 
-def _least_loss(loss: Loss, start: Floats) -> float:
+def _least_loss(loss: Loss, start: Floats) -> tuple[float, float | None]:
     objective = Objective(loss, Penalty(np.zeros_like(start), np.zeros(1)))
     tolerance = 1e-13 if loss.data.n_rows < 100_000 else 1.0  # the last step leaves far less
     try:
-        return minimise(objective, start, Newton(HessianRequest(Full)), tolerance, 50).value
+        found = minimise(objective, start, Newton(HessianRequest(Full)), tolerance, 50)
     except StartError:
-        return np.nan
+        return np.nan, None
+    return found.value, float(found.point[0, 0])

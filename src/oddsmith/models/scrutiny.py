@@ -32,6 +32,8 @@ def with_checks(problem: Problem, estimate: Estimate, found: FitStatistics) -> F
         size = min(50_000, int(SAMPLE_CELLS / (data.profile.dense + data.profile.sparse)) + 100)
         ends, count, pearson, predicted = data.on_sample(size, lambda sample: sample.sweep(block))
     freedom = count * (1 - (found.parameters or 0) / found.observations)
+    # Where the rows hardly bound the intercept, its mean lies far from its mode.
+    ends = np.add.outer(ends, np.append(0, estimate.posterior.mean[:, 0] - mode[:, 0]))
     return replace(
         found,
         reach=(float(np.min(ends)), float(np.max(ends))),

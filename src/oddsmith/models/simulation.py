@@ -13,11 +13,15 @@ from scipy.optimize import elementwise
 from oddsmith.arrays import Floats, to_host
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
+from oddsmith.features.batch import Batch
+from oddsmith.features.schema import announce
 from oddsmith.likelihoods import Binomial, LabelNoise
 from oddsmith.likelihoods.families import NegativeBinomial
 from oddsmith.likelihoods.outcomes import outcome_of
 from oddsmith.likelihoods.quadrature import hermite, trapezoid
+from oddsmith.models.predict import by_block, encoded
 from oddsmith.models.regression import Regression
+from oddsmith.sources.limits import require_memory
 
 
 def weights_shape_outcomes(model: Regression) -> bool:
@@ -65,6 +69,14 @@ class Simulation:
         self.model, self.count = model, count
         self.drawn = model.sample(random, count) if model.covariance else None
         self.ratio, self.shape = _others(model, random.standard_normal((count, 1)))
+        self.seed = int(random.integers(2**63))
+
+    def of_chunk(self, numbered: tuple[int, Batch]) -> list[Floats]:
+        position, batch = numbered
+        require_memory(2 * self.count * len(batch), "The outcomes", "Ask for fewer at a time.")
+        rows, step = encoded(self.model, batch, announce), max(1, 2**20 // self.count)
+        random = np.random.default_rng([self.seed, position])
+        return [self(rows[start : start + step], random) for start in range(0, len(rows), step)]
 
     def __call__(self, rows: Rows, random: np.random.Generator) -> Floats:
         model, likelihood = self.model, self.model.likelihood
@@ -94,7 +106,12 @@ class Simulation:
         )
 
 
-def outcome_interval(model: Regression, rows: Rows, level: float) -> Floats:
+def outcome_intervals(model: Regression, level: float, batch: Batch) -> list[Floats]:
+    rows = encoded(model, batch, announce)
+    return by_block(model, lambda block: _outcome_interval(model, block, level), rows)
+
+
+def _outcome_interval(model: Regression, rows: Rows, level: float) -> Floats:
     """The quantiles of each row's outcome, as (2, rows), with its predictor taken as Gaussian.
 
     The wider the predictor is against the outcome's own spread, the more nodes it takes.

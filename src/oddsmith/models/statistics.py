@@ -24,7 +24,8 @@ class FitStatistics:
     nuisance_std: float | None = None
     errors: str = "observed"
     weights: str = "frequency"
-    n_groups: int = 0
+    n_groups: int = 0  # clusters, or a survey's sampling units
+    n_strata: int = 0
     aliased: tuple[int, ...] = ()
     on_edge: bool = False  # of the link's range
     reach: tuple[float, float] | None = None  # the least and greatest linear score, less offsets

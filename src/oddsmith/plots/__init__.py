@@ -4,16 +4,19 @@ Each plot draws on `ax`, or on a new figure, and returns the axes.
 """
 
 from oddsmith.plots.effects import effect
+from oddsmith.plots.experience import actual_expected, lorenz
 from oddsmith.plots.fitted import coefficients, trace
 from oddsmith.plots.page import report
 from oddsmith.plots.performance import calibration, precision_recall, roc
 from oddsmith.plots.plane import decision_surface, projection
 
 __all__ = [
+    "actual_expected",
     "calibration",
     "coefficients",
     "decision_surface",
     "effect",
+    "lorenz",
     "precision_recall",
     "projection",
     "report",

@@ -1,12 +1,12 @@
 """The report's own tables: figures of performance, and the rows that fit worst."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import metrics
 
+from oddsmith.analysis.evaluation import baseline
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, Integers
 from oddsmith.plots.scores import Scores
@@ -25,58 +25,61 @@ class Measure(NamedTuple):
 
 
 def measures(scores: Scores) -> list[Measure]:
-    return list(_of_classes(scores) if scores.subject.classes else _of_means(scores))
+    """Those of `evaluate`, and a few that are easier to picture."""
+    scored, batch = scores.scored, scores.batch
+    null = baseline(scores.subject.record, batch.offset, len(batch))
+    null = scored.own_average if null is None else null
+    with np.errstate(all="ignore"):
+        figures = scored.measures()[0]
+    found = list((_of_classes if scores.subject.classes else _of_means)(scores, figures, null))
+    meaning = "The share of the baseline's misfit that the model removes. Higher is better."
+    found.append(Measure("Deviance explained", figures["deviance explained"], 0.0, meaning))
+    return [measure for measure in found if np.isfinite(measure.value)]
 
 
-def _of_classes(scores: Scores) -> Iterator[Measure]:
-    (labels, chances, weights), shares = scores.trials, scores.shares
-    subject, known = scores.subject, np.arange(len(shares))
+def _of_classes(scores: Scores, figures: dict[str, float], null: Floats) -> Iterator[Measure]:
+    (labels, chances, weights), shares, subject = scores.trials, scores.shares, scores.subject
     yield Measure(
         "Accuracy",
         metrics.accuracy_score(labels, chances.argmax(axis=1), sample_weight=weights),
-        shares.max(),
+        shares[null.mean(axis=1).argmax()],
         "How often the likeliest class was the recorded one. Higher is better.",
     )
-    log_loss = functools.partial(metrics.log_loss, labels, sample_weight=weights, labels=known)
     yield Measure(
         "Log loss",
-        log_loss(chances),
-        log_loss(np.broadcast_to(shares, chances.shape)),
+        figures["loss"],
+        figures["baseline loss"],
         "How surprised the model was, on average. Confident mistakes cost most. Lower is better.",
     )
     if (event := subject.event) is None or not shares[event] or np.count_nonzero(shares) < 2:
         return
-    ranking = labels == event, chances[:, event]
     case = f"{subject.target.name} = {subject.classes[event]}"
-    yield Measure(
-        "AUC",
-        metrics.roc_auc_score(*ranking, sample_weight=weights),
-        0.5,
-        f"How often a row with {case} is ranked above a row without. Higher is better.",
-    )
+    meaning = f"How often a row with {case} is ranked above a row without. Higher is better."
+    yield Measure("AUC", figures["AUC"], 0.5, meaning)
     yield Measure(
         "Average precision",
-        metrics.average_precision_score(*ranking, sample_weight=weights),
+        metrics.average_precision_score(labels == event, chances[:, event], sample_weight=weights),
         shares[event],
         f"The share of flagged rows that have {case}, over all cut-offs. Higher is better.",
     )
 
 
-def _of_means(scores: Scores) -> Iterator[Measure]:
-    targets, weights, exposures = scores.targets, scores.weights, scores.exposures
-    both = scores.expected[0], exposures * (weights @ targets) / (weights @ exposures)
-    model, baseline = (np.average(scores.deviances(means), weights=weights) for means in both)
+def _of_means(scores: Scores, figures: dict[str, float], null: Floats) -> Iterator[Measure]:
+    targets, weights, both = scores.targets, scores.weights, (scores.expected[0], null[0])
     meaning = "The misfit, by the measure that the model was fitted with. Lower is better."
-    yield Measure("Mean deviance", float(model), float(baseline), meaning)
+    yield Measure("Mean deviance", figures["loss"], figures["baseline loss"], meaning)
     for name, metric, meaning in (
         ("Mean absolute error", metrics.mean_absolute_error, "The size of a miss, on average."),
         ("Root mean square error", metrics.root_mean_squared_error, "Large misses count more."),
     ):
-        model, baseline = (metric(targets, means, sample_weight=weights) for means in both)
-        yield Measure(name, model, baseline, f"{meaning} Lower is better.")
-    if total := weights @ targets:
+        model, plain = (metric(targets, means, sample_weight=weights) for means in both)
+        yield Measure(name, model, plain, f"{meaning} Lower is better.")
+    if total := figures["actual"]:
         meaning = "The predictions' total against the recorded total. Nearer to 1 is better."
-        yield Measure("Predicted ÷ recorded", weights @ both[0] / total, 1.0, meaning)
+        model, plain = (weights @ means / total for means in both)
+        yield Measure("Predicted ÷ recorded", model, plain, meaning)
+    meaning = "How well the predictions sort the rows from low to high. Higher is better."
+    yield Measure("Gini", figures["Gini"], 0.0, meaning)
 
 
 def suspects(scores: Scores, X: Any, context: list[str]) -> Table:
@@ -126,7 +129,9 @@ def _surprising(scores: Scores) -> tuple[Integers, Table]:
     record, means = scores.regression, scores.expected[-1]
     # Trials and precisions make a row's value surer. Copies of a row do not.
     surer = record.statistics.weights == "precision" or record.has_classes
-    squares = scores.deviances(means) * (scores.weights if surer else 1) / record.dispersion
+    own = scores.scored.outcomes
+    deviances = 2 * (own.losses - own.least).clip(0) if record.has_classes else own.losses
+    squares = deviances * (scores.weights if surer else 1) / record.dispersion
     worst = _worst(squares)
     columns = {
         "Recorded": list(map(_cell, scores.targets[worst])),

@@ -10,10 +10,11 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 from oddsmith.analysis.contrasts import ratio_name
+from oddsmith.analysis.lookup import table_of
 from oddsmith.analysis.table import Table, written
 from oddsmith.atomic import atomic_write
 from oddsmith.errors import InputError, import_extra
-from oddsmith.plots import findings, performance, plane
+from oddsmith.plots import experience, findings, performance, plane
 from oddsmith.plots.effects import draw_effect
 from oddsmith.plots.fitted import draw_coefficients
 from oddsmith.plots.provenance import assess
@@ -83,6 +84,8 @@ def report(
             claim=claim,
             measures=findings.measures(scores),
             performance=list(_performance(scores)),
+            knows_baseline=scores.scored.null is not None,
+            experience=list(_experience(scores, ranked[:MOST_EFFECTS])),
             workings=[*_coefficients(model, summary, ratios), *_effects(model, typical, ranked)],
             columns_passed_over=max(0, len(ranked) - MOST_EFFECTS),
             suspects=findings.suspects(scores, X, [f.name for f in ranked[:MOST_CONTEXT]]),
@@ -124,6 +127,13 @@ def _performance(scores: Scores) -> Iterator[Picture]:
         scores,
     )
     yield from _picture(
+        "Lorenz curve",
+        "Rows are sorted from the lowest predicted rate to the highest. The further the curve "
+        "sags below the diagonal, the better the model tells them apart.",
+        experience.draw_lorenz,
+        scores,
+    )
+    yield from _picture(
         "ROC curve",
         "The share of true cases that are caught, against the share of the others that are "
         "flagged by mistake, at every cut-off. Guessing gives the diagonal.",
@@ -137,6 +147,14 @@ def _performance(scores: Scores) -> Iterator[Picture]:
         performance.draw_precision_recall,
         scores,
     )
+
+
+def _experience(scores: Scores, features: list[Feature]) -> Iterator[Picture]:
+    columns = table_of(scores.subject.schema, scores.batch) if features else {}
+    for feature in features:
+        caption = "Numbers with many values are cut into bands." * (not feature.levels)
+        draw, column = experience.draw_actual_expected, columns[feature.name]
+        yield from _picture(f"By {feature.name}", caption, draw, scores, column)
 
 
 def _coefficients(model: Any, summary: Table, ratios: bool) -> Iterator[Picture]:

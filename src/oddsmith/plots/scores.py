@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from oddsmith.analysis.evaluation import Scored
 from oddsmith.arrays import Floats, Integers
 from oddsmith.features.batch import Batch
 from oddsmith.likelihoods import LabelNoise
@@ -59,12 +60,14 @@ class Scores:
         return self.regression.likelihood
 
     @functools.cached_property
+    def scored(self) -> Scored:
+        batch, record = self.batch, self.subject.record
+        with np.errstate(all="ignore"):
+            return Scored.of(record, self.targets, batch.weight, batch.offset, self.expected)
+
+    @property
     def exposures(self) -> Floats:
-        """What each row's mean is proportional to, where the offset acts so."""
-        offset = self.batch.offset
-        if offset is None or self.subject.classes or self.family.link.name != "log":
-            return np.ones(len(self.batch))
-        return np.exp(offset)
+        return self.scored.outcomes.exposures
 
     @functools.cached_property
     def trials(self) -> tuple[Integers, Floats, Floats]:
@@ -85,11 +88,3 @@ class Scores:
         """Of each class in these rows."""
         labels, _, weights = self.trials
         return np.bincount(labels, weights, len(self.subject.classes)) / float(weights.sum())
-
-    def deviances(self, means: Floats) -> Floats:
-        """Each row's, without its weight, if a GLM's means were these."""
-        likelihood, y = self.regression.likelihood, self.targets
-        likelihood.check(y)
-        with np.errstate(all="ignore"):
-            loss = likelihood.terms(likelihood.predictor(means[None]), y).loss
-            return np.asarray(2 * np.maximum(loss[0] - likelihood.saturated(y), 0))

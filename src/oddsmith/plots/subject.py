@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.analysis.evaluation import predictions
 from oddsmith.arrays import Array, Floats, is_foreign, to_host
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
@@ -16,7 +17,7 @@ from oddsmith.features.schema import Schema, announce, split_roles
 from oddsmith.features.target import Target
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.predict import by_block, encoded
-from oddsmith.models.regression import Regression, probabilities
+from oddsmith.models.regression import Regression
 from oddsmith.plots.style import COLOURS
 from oddsmith.sources.data_source import DataSource, open_source
 from oddsmith.sources.raw import Raw, frame_of
@@ -123,9 +124,7 @@ class Subject:
 
     def expected(self, rows: Rows) -> Array:
         """Each class's probability, or the mean, as (outputs, rows)."""
-        if not self.regression:
-            return probabilities(self.record.log_odds(rows))
-        return self.regression.probabilities(rows) if self.classes else self.regression.mean(rows)
+        return predictions(self.record, rows)
 
     def band(self, rows: Rows, level: float) -> Array:
         """`expected` and its lower and upper limits, which are NaN if the model has none."""
