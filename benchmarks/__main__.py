@@ -12,6 +12,7 @@ from . import (
     csv_race,
     gpu,
     grid,
+    groups,
     headline,
     language,
     models,
@@ -26,6 +27,7 @@ from .harness import Run
 SUITES = {
     "headline": headline.TABLES,
     "models": models.TABLES,
+    "groups": groups.TABLES,
     "shapes": shapes.TABLES,
     "grid": grid.TABLES,
     "scale": scale.TABLES,

@@ -70,7 +70,7 @@ def model(table, family, target, columns, bars):
 
 def reference(name):
     table = table_of(name)
-    draws = 20_000 if len(table) < 300 else 8000 if len(table) < 3000 else 4000
+    draws = 40_000 if len(table) < 500 else 10_000
     sampler = NUTS(lambda: model(table, *CASES[name][2:]), target_accept_prob=0.9)
     run = MCMC(sampler, num_warmup=1000, num_samples=draws, progress_bar=False)
     run.run(jax.random.key(0))

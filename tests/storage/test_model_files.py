@@ -161,16 +161,15 @@ def test_any_edit_loads_a_usable_model_or_is_refused(saved, place, value):
         assert str(model.summary())
 
 
-@pytest.mark.parametrize("model", [od.LogisticRegression(), od.GaussianClassifier()])
-def test_a_wide_models_file_holds_no_row(model, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "axes"), [(od.LogisticRegression(), 1 + 30 // 5), (od.GaussianClassifier(), 30)]
+)
+def test_a_wide_models_file_holds_no_row(model, axes, tmp_path):
     X, y = np.random.default_rng(0).standard_normal((30, 400)), np.arange(30) % 2
     model.fit(X, y).save(tmp_path / "m.odds")
-    (root,) = (
-        np.frombuffer(m).reshape(30, 401)
-        for m in members(tmp_path / "m.odds").values()
-        if len(m) == 30 * 401 * 8
-    )
-    assert np.abs(np.corrcoef(root[:, 1:], X)[:30, 30:]).max() < 0.8
+    arrays = (m for m in members(tmp_path / "m.odds").values() if len(m) % (401 * 8) == 0)
+    root = np.frombuffer(max(arrays, key=len)).reshape(axes, 401)
+    assert np.abs(np.corrcoef(root[:, 1:], X)[:axes, axes:]).max() < 0.8
 
 
 def test_a_path_may_start_at_home(saved, tmp_path, monkeypatch):

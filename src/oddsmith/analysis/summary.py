@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.analysis.checks import checks
 from oddsmith.analysis.contrasts import estimates_of, interval_note, named_quantities, require_ratio
+from oddsmith.analysis.groups import group_counts, group_notes
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.covariance import Diagonal, Kronecker
@@ -30,6 +31,7 @@ FEW_GROUPS = 30
 
 PRIORS = {
     None: "none (maximum likelihood)",
+    "flat": "flat, but for the groups' effects",
     "ard": "ard (a learnt precision for each coefficient)",
     "jeffreys": "Jeffreys (Firth's correction)",
 }
@@ -68,9 +70,13 @@ def summarise(
     layout, classes, notes = schema.layout, schema.target.names, []
     ratio = require_ratio(model) if ratios else None
     within, columns = named_quantities(posterior)
-    smooth = np.unique(layout.term[(layout.roles == Role.BASIS) & (model.bayesian or ratios)])
+    smooth = np.unique(
+        layout.term[(layout.roles == Role.BASIS) & ~layout.grouped & (model.bayesian or ratios)]
+    )
     smooth = np.setdiff1d(smooth, _banded(schema))
-    telling = ~np.isin(layout.term[columns], smooth) & (columns >= ratios)
+    telling = (
+        ~np.isin(layout.term[columns], smooth) & (columns >= ratios) & ~layout.grouped[columns]
+    )
     within, columns = within[np.flatnonzero(telling)], columns[telling]
     across, labels = _class_contrasts(posterior, reference, ratios)
     table: dict[str, Any] = {"class": np.repeat(labels, len(columns)).tolist()} if labels else {}
@@ -84,7 +90,9 @@ def summarise(
     notes += interval_note(model, level)
     if labels and len(labels) < len(classes):
         notes.append(f"Each class is compared with {listed(set(classes) - set(labels))}.")
-    notes += _reference_note(model) + _prior_notes(model) + checks(model)
+    notes += (
+        _reference_note(model) + _prior_notes(model) + group_notes(model, level) + checks(model)
+    )
     if 0 < model.statistics.n_groups < FEW_GROUPS:
         notes.append(f"With under {FEW_GROUPS} groups, clustered errors tend to be too small.")
     if aliased := [layout.names[j] for j in model.statistics.aliased]:
@@ -140,7 +148,7 @@ def _prior_notes(model: Regression) -> list[str]:
     terms, notes = model.schema.layout.terms, []
     for kind, words in TERM_PRIORS.items():
         names = [terms[t] for t, own in enumerate(model.term_priors) if t and own == kind]
-        notes += [f"{words}: {listed(names, 12)}."] * bool(names)
+        notes += [f"{words}: {listed(names, 12)}."] * bool(names and model.prior != "flat")
     return notes
 
 
@@ -194,6 +202,7 @@ def _rows_head(schema: Schema, statistics: FitStatistics) -> dict[str, Any]:
 def _head(model: Regression) -> dict[str, Any]:
     statistics, likelihood = model.statistics, model.likelihood
     head = _rows_head(model.schema, statistics)
+    head |= group_counts(model)
     head["Prior"] = PRIORS.get(model.prior, model.prior)
     if model.kind == "estimate":
         groups = f", {statistics.n_groups:,} groups" if statistics.errors == "cluster" else ""

@@ -97,6 +97,29 @@ class Full(Curvature):
     def inverse(self, precision: Floats) -> "Cholesky":
         return Cholesky(self, precision)
 
+    @property
+    def border(self) -> Floats:
+        """Each unknown against those of the head."""
+        return self.matrix.columns
+
+    def with_border(self, border: Floats) -> "Full":
+        return Full(Arrow(border, self.matrix.tail), self.outputs)
+
+    def plus_diagonal(self, diagonal: Floats) -> "Full":
+        split = self.matrix.split
+        more = Arrow(np.eye(*self.border.shape) * diagonal[:split], diagonal[split:])
+        return Full(self.matrix + more, self.outputs)
+
+    def unknowns(self) -> tuple[Integers, Integers]:
+        """The design's column, and the contrast, that each stands for."""
+        return np.divmod(np.arange(len(self.border)), self.shape[1])[::-1]
+
+    def flattened(self, vectors: Floats) -> Floats:
+        return flattened(vectors)
+
+    def unflattened(self, unknowns: Floats) -> Floats:
+        return unflattened(unknowns, self.outputs)
+
     def column_diagonal(self) -> Floats:
         """Each column's diagonal entries, summed over the outputs."""
         return np.asarray(self.matrix.diagonal().reshape(-1, self.shape[1]).sum(axis=0))

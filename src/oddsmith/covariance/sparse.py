@@ -120,11 +120,30 @@ class Sparse(Curvature):
         product[head:] += kernels().times(*pattern.unknowns, self.values, flat[head:])
         return pattern.unflattened(product, vectors.shape)
 
-    def diagonal(self) -> Floats:
-        """Each column's entry, averaged over the contrasts."""
+    def with_border(self, border: Floats) -> "Sparse":
+        return Sparse(self.form, border, self.values)
+
+    def plus_diagonal(self, diagonal: Floats) -> "Sparse":
+        head, values = self.border.shape[1], self.values.copy()
+        values[self.form.pattern.unknowns.starts[:-1]] += diagonal[head:]
+        return Sparse(self.form, self.border + np.eye(*self.border.shape) * diagonal[:head], values)
+
+    def unknowns(self) -> tuple[Integers, Integers]:
+        """The design's column, and the contrast, that each stands for."""
+        places, contrast = np.divmod(np.arange(len(self.border)), self.form.pattern.dimensions)
+        return self.form.pattern.order[places], contrast
+
+    def flattened(self, vectors: Floats) -> Floats:
+        return self.form.pattern.flattened(vectors).T
+
+    def unflattened(self, unknowns: Floats) -> Floats:
+        return self.form.pattern.unflattened(unknowns.T, (len(unknowns), *self.shape))
+
+    def column_diagonal(self) -> Floats:
+        """Each column's diagonal entries, summed over the outputs."""
         pattern = self.form.pattern
         both = np.append(self.border.diagonal(), self.values[pattern.unknowns.starts[:-1]])
-        return np.asarray(both.reshape(-1, pattern.dimensions).mean(axis=1)[pattern.place])
+        return np.asarray(both.reshape(-1, pattern.dimensions).sum(axis=1)[pattern.place])
 
     def on(self, pattern: Pattern) -> "Sparse":
         """In a pattern that has these links and more, and perhaps more columns at its end."""

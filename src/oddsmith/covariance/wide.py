@@ -6,6 +6,7 @@ Both eliminate the intercept exactly, which is to centre each column on its weig
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -87,9 +88,13 @@ class Diagonal(Curvature):
 
 @dataclass
 class LowRank(Curvature):
-    """ZᵀZ, kept as Z. It is exact, and smaller while rows are fewer than columns."""
+    """ZᵀZ, kept as Z. It is exact, and smaller while rows are fewer than columns.
+
+    Once it is `truncated`, a `diagonal` stands for the directions that it has lost.
+    """
 
     root: Floats
+    diagonal: Any = 0.0
     exact = True
 
     @classmethod
@@ -106,29 +111,53 @@ class LowRank(Curvature):
         return 1, self.root.shape[1]
 
     def __add__(self, other: "LowRank") -> "LowRank":
-        return LowRank(np.concatenate([self.root, other.root]))
+        return LowRank(np.concatenate([self.root, other.root]), self.diagonal + other.diagonal)
 
     def __mul__(self, multiplier: float) -> "LowRank":
-        return LowRank(self.root * np.sqrt(multiplier))
+        return LowRank(self.root * np.sqrt(multiplier), self.diagonal * multiplier)
 
     def times(self, vectors: Floats) -> Floats:
-        return vectors @ self.root.T @ self.root
+        return np.asarray(vectors @ self.root.T @ self.root + self.diagonal * vectors)
 
     def widened(self, index: Integers, width: int, tail: int) -> "LowRank":
-        return LowRank(scattered(self.root, index, width))
+        diagonal = scattered(self.diagonal + np.zeros(len(index)), index, width)
+        return LowRank(scattered(self.root, index, width), diagonal)
 
     def anonymous(self) -> "LowRank":
         """The principal axes depend on ZᵀZ alone, and are never more than the columns."""
         root: Floats = self.root
         if len(root) > root.shape[1]:
             root = np.asarray(np.linalg.qr(root, mode="r"))
-        return LowRank(np.linalg.eigh(root @ root.T)[1].T @ root)
+        return LowRank(np.linalg.eigh(root @ root.T)[1].T @ root, self.diagonal)
+
+    def truncated(self, rank: int, precision: Floats) -> "LowRank":
+        """The columns' means and the `rank` axes that the rows determine best. The diagonal gives
+        each coefficient back the variance that it had."""
+        ones = self.root[:, 0] / np.linalg.norm(self.root[:, 0])
+        means = ones @ self.root
+        centred = self.root - np.outer(ones, means)
+        whitened = centred[:, 1:] / np.sqrt(precision[1:])
+        axes = np.linalg.eigh(whitened @ whitened.T)[1][:, ::-1][:, :rank]
+        kept, wanted = (
+            LowRank(np.vstack([means, axes.T @ centred])),
+            self.inverse(precision).variances()[0],
+        )
+        free = (wanted > 0) & (np.arange(len(wanted)) > 0)
+        for _ in range(3):
+            change = 1 / wanted - 1 / kept.inverse(precision).variances()[0]
+            kept = LowRank(kept.root, np.where(free, np.maximum(kept.diagonal + change, 0), 0))
+        return kept
 
     def as_structure(self, structure: Structure, tail: int) -> Curvature:
         """For when more rows have made the rank high."""
         if structure is Diagonal:
-            return Diagonal((self.root[:, 0] @ self.root)[None], (self.root**2).sum(axis=0)[None])
-        return Full(Arrow.of(self.root.T @ self.root, tail)) if structure is Full else self
+            return Diagonal(
+                (self.root[:, 0] @ self.root)[None],
+                (self.root**2).sum(axis=0)[None] + self.diagonal,
+            )
+        if structure is not Full:
+            return self
+        return Full(Arrow.of(self.times(np.eye(self.shape[1])), tail))
 
     def inverse(self, precision: Floats) -> "Centred":
         ones = self.root[:, 0]
@@ -136,7 +165,7 @@ class LowRank(Curvature):
         level = np.array([[mass + precision[0]]])
         taken = (1 - np.sqrt(1 - mass / level)) / (mass or 1.0)
         root = blas.dger(-taken.item(), ones, sums[0], a=self.root)
-        return Centred(level, sums / level, precision[None], root)
+        return Centred(level, sums / level, (precision + self.diagonal)[None], root)
 
 
 def _by_columns(function: Callable[[Floats], Floats], matrix: Floats) -> list[Floats]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Array, Floats, namespace
-from oddsmith.covariance.base import Covariance
+from oddsmith.covariance.base import Covariance, Curvature
 from oddsmith.designs import Design
 
 
@@ -22,6 +22,10 @@ class Widened(Covariance):
 
     def variances(self) -> Floats:
         return np.asarray(self.inner.variances() + (self.directions**2).sum(axis=0))
+
+    def trace(self, curvature: Curvature) -> float:
+        along = np.vdot(self.directions, curvature.times(self.directions))
+        return self.inner.trace(curvature) + float(along)
 
     def draw(self, random: np.random.Generator, count: int) -> Floats:
         along = random.standard_normal((count, len(self.directions)))

@@ -88,6 +88,10 @@ class Design(ABC):
         matrix = to_host(self.matrix())
         return Compressed(Explicit(matrix[:, :1]), Entries.of(matrix[:, 1:]))
 
+    def occupied(self) -> "Design":
+        """With a one for each entry of a coded column."""
+        return Explicit(1.0 * (to_host(self.matrix()) != 0), self.profile.tail)
+
     def medians(self, weight: Floats | None) -> Floats:
         """A value of each column: the one that most rows hold, if there is such."""
         return weighted_medians(to_host(self.matrix()), weight)

@@ -1,7 +1,7 @@
 """Sparse columns and factor codes, beside dense ones. No dummy matrix is formed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -110,6 +110,9 @@ class Mixed(Design):
         matrix[:, self.split :][rows, entries.columns] = 1 if entries.data is None else entries.data
         return matrix
 
+    def occupied(self) -> "Mixed":
+        return Mixed(self.dense, replace(self.entries, data=None), self.tail)
+
     def compressed(self) -> Compressed:
         return Compressed(self.dense, self.entries)
 
@@ -189,6 +192,9 @@ class Shifted(Design):
 
     def matrix(self) -> Floats:
         return np.asarray(self.inner.matrix() - self.shift)
+
+    def occupied(self) -> Design:
+        return self.inner.occupied()
 
     def compressed(self) -> Compressed:
         return self.inner.compressed()._replace(shift=self.shift)

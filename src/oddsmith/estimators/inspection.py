@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from oddsmith.analysis import contrasts, diagnostics, effects, refits
+from oddsmith.analysis import groups as grouped
 from oddsmith.analysis.diagnostics import LeaveOneOut
 from oddsmith.analysis.draws import to_arviz
 from oddsmith.analysis.summary import summarise
@@ -41,6 +42,18 @@ class InspectedRegression(UsedRegression):
             For softmax, the class that the others are compared with.
         """
         return summarise(self.posterior_, level, ratios, reference)
+
+    def variance_components(self, level: float = 0.95) -> Table:
+        """The standard deviations and correlations of the groups' effects, in the formula's order:
+        each one's posterior median, with its interval."""
+        return grouped.variance_components(self.model_, level)
+
+    def group_effects(
+        self, group: str | None = None, level: float = 0.95, ratios: bool = False
+    ) -> Table:
+        """Each level's effects, with intervals. `group` follows a bar in the formula, and is by
+        default the first that does."""
+        return grouped.group_effects(self.posterior_, group, level, ratios)
 
     def contrast(self, weights: Any, level: float = 0.95, ratios: bool = False) -> Table:
         """Linear combinations of `posterior_`, such as ``{"arm[b]": 1, "arm[c]": -1}``.

@@ -9,6 +9,7 @@ from oddsmith.arrays import Array, Floats, namespace, to_device
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError, notify
 from oddsmith.estimators.base import Supervised, squeezed
+from oddsmith.features.formula import has_groups
 from oddsmith.features.model_frame import ModelFrame, continued, learn_frame, read_frame
 from oddsmith.features.target import Target
 from oddsmith.likelihoods import Likelihood
@@ -67,6 +68,7 @@ class BaseRegression(Supervised):
             forgetting=self.forgetting,
             dispersion=dispersion,
             random_state=self.random_state,
+            grouped=isinstance(self.formula, str) and has_groups(self.formula),
         )
 
     def _earlier(self) -> Regression | None:
@@ -191,7 +193,7 @@ class BaseRegression(Supervised):
             else:
                 request = self._request(self._labels, not options.bayesian, classes, online=True)
                 frame = learn_frame(data_source, roles, request)
-                if self.prior is None:
+                if self.prior is None and not options.grouped:
                     self._adopt(
                         fit(build_problem(frame, self._likelihood_for(frame, roles), options)),
                         data_source,

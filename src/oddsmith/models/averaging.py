@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Floats, to_host
-from oddsmith.designs import Layout, Rows
+from oddsmith.covariance import Covariance
+from oddsmith.designs import Design, Layout, Rows
 from oddsmith.likelihoods import cubature
 
 QUANTILE_POINTS = 4096
@@ -35,6 +36,7 @@ class NewLevels:
     draws: Floats
     mean: Floats  # of the new levels, given each draw of the others
     variances: Floats
+    roots: dict[int, Floats]  # see `joint_roots`
     seed: int
 
     def __call__(self, rows: Rows) -> Floats:
@@ -43,20 +45,37 @@ class NewLevels:
         unseen, term = self.layout.unseen_level, self.layout.term
         a = under_draws(np.where(unseen, self.mean, self.draws), rows)
         for names, own in zip(rows.new_levels.T, dict.fromkeys(term[unseen].tolist()), strict=True):
-            variances, new = self.variances * (unseen & (term == own)), np.flatnonzero(names)
-            if len(new):
-                design, (levels, which) = (
-                    rows.design[new],
-                    np.unique(names[new], return_inverse=True),
-                )
-                spread = np.sqrt(design.apply(variances, squared=True))
-                spread = np.copysign(spread, design.apply(np.sqrt(variances)))
+            if len(new := np.flatnonzero(names)):
+                levels, which = np.unique(names[new], return_inverse=True)
+                spreads = self._spreads(own, rows.design[new])
                 seeded = (np.random.default_rng([self.seed, name]) for name in levels.tolist())
-                noise = np.stack(
-                    [random.standard_normal(a.shape[:2]) for random in seeded], axis=-1
-                )
-                a[..., new] += spread[:, None] * noise[..., which]
+                noise = [random.standard_normal((len(spreads), *a.shape[:2])) for random in seeded]
+                for spread, drawn in zip(spreads, np.stack(noise, axis=-1), strict=True):
+                    a[..., new] += spread[:, None] * drawn[..., which]
         return a
+
+    def _spreads(self, term: int, design: Design) -> Floats:
+        """What each of a new level's independent draws adds to each output of each row."""
+        if term in self.roots:
+            return np.asarray(design.apply(self.roots[term])[:, None])
+        variances = self.variances * (self.layout.unseen_level & (self.layout.term == term))
+        spread = np.sqrt(design.apply(variances, squared=True))
+        return np.asarray(np.copysign(spread, design.apply(np.sqrt(variances)))[None])
+
+
+def joint_roots(layout: Layout, covariance: Covariance, outputs: int) -> dict[int, Floats]:
+    """For each term with a bar, its own directions among those whose outer products add up to the
+    covariance of a new group's effects."""
+    roots: dict[int, Floats] = {}
+    for bar in layout.bars:
+        columns = bar.columns[:, -1]
+        units = np.zeros((len(columns), outputs, layout.width))
+        units[np.arange(len(columns)), 0, columns] = 1
+        # Under softmax the classes' draws are independent, and their mean counts for nothing.
+        joint = covariance.solve(units)[:, 0, columns] * outputs / max(1, outputs - 1)
+        directions = np.linalg.cholesky(joint).T @ units[:, 0]
+        roots |= {term: directions[layout.term[columns] == term] for term in layout.term[columns]}
+    return roots
 
 
 def class_intervals(a: Floats, covariance: Floats, z: float, ends: Floats) -> Floats:

@@ -38,7 +38,7 @@ def dataset(frame: ModelFrame, weight_unit: float = 1.0) -> Dataset:
     source = source.map(functools.partial(_reweighted, weight_unit))
     profile = schema.encoder.profile
     if isinstance(source, Memory):  # elsewhere, all chunks must have one kind of design
-        source = Memory(source.chunk.compact())
+        source = source if schema.layout.bars else Memory(source.chunk.compact())
         profile = source.chunk.design.profile
     if target.n_rows * profile.width > 20_000:
         claim_threads()  # or BLAS would wake threads that then compete with ours

@@ -40,6 +40,7 @@ class Estimate:
     pearson: float | None = None  # what a dispersion was learnt from
     nuisance_std: float | None = None
     errors: str = "observed"
+    components: Floats | None = None  # as `Regression.components`
 
 
 def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
@@ -121,7 +122,7 @@ def pruned(problem: Problem, mode: Result) -> tuple[Problem, Result]:
 def integrated(problem: Problem, integral: Integral, first: Result, refine: bool) -> Estimate:
     """`first` is the mode at the first θ."""
     typical, target, mean = integral.typical, problem.target, integral.mean
-    objective = target.objective(typical.theta, target.prior.fitted(typical.matches))
+    objective = target.objective(typical.theta, target.prior.fitted(typical.matches, typical.theta))
     origin, plan = typical.state.rows.origin, target.plan
     start = mean if typical.loss.likelihood.unbounded else first.point  # where every mean is valid
     if not refine:
@@ -161,7 +162,10 @@ def integrated(problem: Problem, integral: Integral, first: Result, refine: bool
     elif target.has_nuisance:
         std = float(np.sqrt(np.linalg.inv(typical.derivatives.information)[-1, -1]))
     evidence = estimate.evidence if problem.options.posterior == "mode" else _evidence(integral)
-    return replace(estimate, evidence=evidence, pearson=pearson, nuisance_std=std)
+    components = problem.components(integral.draws()) if problem.layout.bars else None
+    return replace(
+        estimate, evidence=evidence, pearson=pearson, nuisance_std=std, components=components
+    )
 
 
 def _evidence(integral: Integral) -> tuple[float, int]:
@@ -193,6 +197,7 @@ def sampled(problem: Problem, estimate: Estimate, best: Conditional) -> Estimate
         loss = loss.with_ancillary(np.log(np.exp(ancillary).mean(axis=(0, 1))))
     posterior = GaussianPosterior(rows, known.prior, draws=draws)
     stopped = sampling.unmixed(draws, problem.centre)
+    estimate = replace(estimate, components=problem.components(np.concatenate(theta)))
     return replace(
         estimate, posterior=posterior, kind="mcmc", loss=loss, value=None, stopped=stopped
     )

@@ -8,6 +8,7 @@ from oddsmith.models import estimates
 from oddsmith.models.estimates import UNSETTLED, Estimate
 from oddsmith.models.measures import advice, statistics
 from oddsmith.models.ordinal import record_for
+from oddsmith.models.privacy import without_rows
 from oddsmith.models.problem import Problem
 from oddsmith.models.regression import Regression
 from oddsmith.models.start import first_mode
@@ -35,7 +36,7 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
             problem.frame.schema,
             estimate.loss.likelihood,
             problem.centre,
-            estimate.posterior,
+            without_rows(problem, estimate.posterior),
             kind=estimate.kind,
             prior=problem.prior_name,
             statistics=statistics(problem, estimate, describe),
@@ -44,6 +45,7 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
             fitted_precision=estimate.prior_precision,
             term_priors=problem.term_priors,
             shared=problem.shared,
+            components=estimate.components,
         )
     except IndefiniteError:
         raise InputError(

@@ -104,6 +104,7 @@ def following(
 def carried_on(earlier: Regression, problem: Problem, describe: bool = True) -> Regression:
     """The fit of `following`'s problem. The doubt about θ that `earlier` had is still there."""
     model, directions = fit(problem, describe), earlier.posterior.directions
+    model = replace(model, components=earlier.components)
     if dispersion := problem.target.dispersion:  # its sum of squares is of all rows so far
         model = replace(
             model, statistics=replace(model.statistics, observations=dispersion.observations)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from oddsmith.classical.sandwich import KINDS
 from oddsmith.errors import InputError, suggestion
 from oddsmith.posterior.distribution import Gaussian
@@ -40,6 +42,7 @@ class Options:
     dispersion: float | str | None = 1.0
     forgetting: float = 1.0
     random_state: Any = None
+    grouped: bool = False  # whether the formula has a bar. Then even no prior gives a posterior
 
     def __post_init__(self) -> None:
         prior = self.prior
@@ -56,6 +59,8 @@ class Options:
             raise InputError(
                 "Sampling weights give no likelihood to draw from. Use posterior='auto'."
             )
+        if self.grouped:
+            self._check_groups()
         choose("solver", self.solver, ("auto", "newton", "gradient"))
         choose("kind of weights", self.weights, ("frequency", "precision", "sampling"))
         if self.tol is not None:
@@ -76,9 +81,24 @@ class Options:
                 f"posterior={self.posterior!r} needs a proper prior, such as the default."
             )
 
+    def _check_groups(self) -> None:
+        prior = self.prior
+        whole = isinstance(prior, Normal) and np.ndim(prior.precision) == 2
+        known = isinstance(prior, Normal | dict | None) or prior in ("auto", "weak", "adaptive")
+        if whole or not (known or hasattr(prior, "model")):
+            raise InputError(
+                "Beside groups, the prior is an automatic one, None, a Normal with no matrix, or "
+                "an earlier posterior_."
+            )
+        if self.errors or self.weights == "sampling" or self.posterior == "diagonal":
+            raise InputError(
+                "Groups need the likelihood's own covariance, so they go with neither `errors`, "
+                "sampling weights nor posterior='diagonal'."
+            )
+
     @property
     def bayesian(self) -> bool:
-        return not (
+        return self.grouped or not (
             self.prior is None or (isinstance(self.prior, str) and self.prior == "jeffreys")
         )
 

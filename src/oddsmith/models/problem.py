@@ -16,10 +16,11 @@ from oddsmith.errors import InputError
 from oddsmith.features.model_frame import ModelFrame
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood
 from oddsmith.likelihoods.families import Family
+from oddsmith.models import groups
 from oddsmith.models.data import centre_of, dataset
 from oddsmith.models.options import Options
 from oddsmith.models.regression import Shared
-from oddsmith.models.structure import choose_structure, plan_for, require_full
+from oddsmith.models.structure import choose_sparse, choose_structure, plan_for, require_full
 from oddsmith.objectives import Dataset, Loss, Objective, Penalty, Quadratic
 from oddsmith.posterior.distribution import Gaussian
 from oddsmith.posterior.target import Dispersion, Target
@@ -32,7 +33,9 @@ from oddsmith.priors.automatic import (
     column_units,
     kinds_of_terms,
     ridge,
+    with_grouped,
 )
+from oddsmith.priors.groups import with_groups
 from oddsmith.priors.normal import named_columns
 
 
@@ -66,19 +69,32 @@ class Problem:
     @property
     def prior_name(self) -> str | None:
         match prior := self.options.prior:
+            case None if self.options.grouped:
+                return "flat"
             case str() | None:
                 return prior
             case Normal():
                 return prior.describe()
         return "auto" if isinstance(prior, Mapping) else "an earlier posterior"
 
+    def components(self, theta: Floats) -> Floats | None:
+        """The groups' scales and correlations, if this fit learns any."""
+        learnt = self.layout.bars and self.target.prior.blocks
+        return groups.components(self.frame.schema, self.target.prior, theta) if learnt else None
+
     def named_theta(self, theta: Floats) -> dict[str, Floats]:
         """Each part of θ, which is along the last axis, as users know it."""
         target, named = self.target, {}
         for b, block in enumerate(target.prior.blocks):
+            if self.layout.grouped[block.columns[0]]:
+                continue
             shared = isinstance(block, StudentBlock) or not self.term_priors
             term = "" if shared else f" of {self.layout.terms[self.layout.term[block.columns[0]]]}"
             named[f"scale{term}"] = np.sqrt(block.variance(theta[..., b])[0])
+        if (found := self.components(theta)) is not None:
+            named |= zip(
+                groups.component_names(self.layout), np.moveaxis(found, -1, 0), strict=True
+            )
         if target.dispersion:
             named["dispersion"] = np.exp(theta[..., -1])
         elif isinstance(noise := target.loss.likelihood, LabelNoise) and noise.learnt:
@@ -90,12 +106,15 @@ class Problem:
 
 def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -> Problem:
     layout, choice, outputs = frame.schema.layout, options.prior, likelihood.outputs
+    groups.require_identified(frame, likelihood, options)
     data, null = weighted(frame, options), null_point(frame, likelihood)
     unit = predictor_unit(frame, likelihood)
     units = column_units(layout, data) / unit**2 if options.automatic else None
     visible = visible_shares(data, layout) if likelihood.within_sets else np.ones(layout.width)
     units = None if units is None else units * visible
     centre = np.zeros(layout.width) if likelihood.within_sets else _centre(data, layout, options)
+    if sparse := choose_sparse(data, layout, likelihood, options):
+        centre[sparse.pattern.order[sparse.pattern.head :]] = 0
     data = data.centred(centre)
     copies = counts_copies(frame, likelihood, options)
     observations = frame.require_rows().weight if copies else data.n_rows
@@ -126,16 +145,20 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
         prior = automatic(layout, scales, kinds, given)
     elif isinstance(choice, Normal) and choice.learnt:
         fixed = replace(choice, precision=1.0).penalty(layout, outputs)
-        prior = ridge(layout, fixed, float(data.moments.variance.sum()) / unit**2)
+        prior = ridge(layout, fixed, float(data.moments.variance[~layout.grouped].sum()) / unit**2)
     elif isinstance(choice, Normal):
         prior = Prior(choice.penalty(layout, outputs))
-        shared = shared_part(choice, prior.fixed, layout)
     elif isinstance(choice, Gaussian):
         prior = Prior(_from_gaussian(choice, layout, outputs))
     else:
-        require_full(data, outputs, "Use a prior, such as the default.")
         flat, dropped = flat_penalty(data, layout, outputs)
         prior = Prior(flat)
+        kinds = with_grouped(layout, (Kind.FIXED,) * len(layout.terms)) if layout.bars else ()
+    if sparse and layout.bars:
+        own = [each / unit**2 for each in groups.effects_units(layout, data)]
+        prior = with_groups(prior, layout, own, sparse)
+    if isinstance(choice, Normal) and not choice.learnt:
+        shared = shared_part(choice, prior.fixed, layout)
     if (hidden := visible == 0).any():
         prior = replace(prior, fixed=prior.fixed.holding(hidden))
         dropped = np.union1d(
@@ -146,14 +169,11 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
     if options.fixed_dispersion is None:
         first = null_dispersion(frame, likelihood) * data.total_weight / observations
         loss = replace(loss, dispersion=first)
-        crowd = len(layout.shown) * options.bayesian
+        crowd = int(np.sum(~layout.grouped[layout.shown])) * options.bayesian
         dispersion = Dispersion(loss, DispersionPrior.of(first, crowd, observations), observations)
-    first_prior = prior.gaussian(
-        np.array([block.start for block in prior.blocks]), prior.first_sites
-    )
-    plan = plan_for(
-        data, likelihood, options, choose_structure(data, likelihood, options, first_prior)
-    )
+    first_prior = prior.gaussian(prior.start, prior.first_sites)
+    structure = sparse or choose_structure(data, likelihood, options, first_prior)
+    plan = plan_for(data, likelihood, options, structure)
     target = Target(loss, prior, plan, unit, copies, dispersion)
     return Problem(
         frame,
@@ -277,7 +297,9 @@ def flat_penalty(
     """No prior. Reference levels, aliased columns and those `without` are held at zero."""
     free = ~(layout.reference | layout.unseen_level | without)
     free[0] = layout.has_intercept
-    dropped = aliased(data, layout, free)
+    ordinary = groups.without_groups(data, layout) if layout.bars else data
+    require_full(ordinary, outputs, "Use a prior, such as the default.")
+    dropped = aliased(ordinary, layout, free[~layout.grouped])
     free[dropped] = False
     return Penalty(np.zeros((outputs, layout.width)), np.where(free, 0, np.inf)), dropped
 

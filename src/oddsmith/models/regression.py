@@ -1,6 +1,7 @@
 """A fitted regression, as it is saved, and its predictions for a block of rows."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,13 @@ from oddsmith.errors import InputError, notify
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.schema import Schema
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Ordinal, Softmax
-from oddsmith.models.averaging import NewLevels, class_intervals, over_draws, under_draws
+from oddsmith.models.averaging import (
+    NewLevels,
+    class_intervals,
+    joint_roots,
+    over_draws,
+    under_draws,
+)
 from oddsmith.models.data import require_finite_scores
 from oddsmith.models.recoding import new_levels_ties
 from oddsmith.models.statistics import FitStatistics
@@ -54,6 +61,7 @@ class Regression:
     fitted_precision: Floats | None = None  # that prior's, if it is not the posterior's own
     term_priors: tuple[Kind, ...] = ()  # under an automatic prior
     shared: Shared | None = None
+    components: Floats | None = None  # draws of the groups' scales and correlations, one to a row
 
     def __post_init__(self) -> None:
         """Only a damaged file can fail this."""
@@ -75,6 +83,9 @@ class Regression:
         terms = (0, len(self.schema.layout.terms))
         if any(other != shape for other in shapes) or len(self.term_priors) not in terms:
             raise InputError("The coefficients do not match the model's terms.")
+        parts = sum(math.comb(len(bar.effects) + 1, 2) for bar in self.schema.layout.bars)
+        if self.components is not None and self.components.shape[1:] != (parts,):
+            raise InputError("The groups' scales do not match the model's terms.")
         if isinstance(full := posterior.curvature, Full):  # compiled code reads it unchecked
             arrow = full.matrix
             tails = (0, self.schema.layout.tail)
@@ -118,7 +129,7 @@ class Regression:
     def _like_the_rest(self) -> Mask:
         """The columns for new levels that have no pooled or given prior to be drawn from."""
         unpooled = ~self.has_prior(Kind.POOLED) & bool(self.term_priors or not self.bayesian)
-        return self.schema.layout.unseen_level & unpooled
+        return self.schema.layout.unseen_level & ~self.schema.layout.grouped & unpooled
 
     def _with_new_levels(self, coefficients: Floats) -> Floats:
         if not self._like_the_rest.any():
@@ -328,6 +339,7 @@ class Regression:
             draws + ties.gains(draws - self.coefficients),
             self.coefficients + ties.gains(seen),
             variances,
+            joint_roots(self.schema.layout, self.covariance, len(variances)),
             int(random.integers(2**63)),
         )
 

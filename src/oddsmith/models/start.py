@@ -24,7 +24,7 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     """The problem comes back with a plan that knows what a sample showed."""
     options, plan, objective = problem.options, problem.target.plan, problem.objective
     if options.prior is None:
-        free, names = objective.penalty.precision < np.inf, problem.frame.schema.target.names
+        free, names = objective.penalty.precision == 0, problem.frame.schema.target.names
         plan = replace(plan, watch=SeparationWatch(objective.loss, problem.layout, free, names))
     plan, guided, guess = warm_start(plan, objective, problem.start)
     if options.tol or not options.bayesian:  # standard errors are read to more digits

@@ -2,15 +2,20 @@
 
 import numpy as np
 
-from oddsmith.covariance import Diagonal, Full, Kronecker, LowRank, Structure
+from oddsmith.covariance import Diagonal, Full, Kronecker, LowRank, SparseStructure, Structure
+from oddsmith.designs import Layout, Role
+from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import Likelihood
+from oddsmith.models.elimination import sparse_structure
 from oddsmith.models.options import Options
 from oddsmith.objectives import Dataset, Penalty
+from oddsmith.priors import Normal
 from oddsmith.solvers import Plan
 from oddsmith.sources.limits import require_memory
 
 LARGEST_MATRIX = 4096
 LARGEST_SOFTMAX = 2048
+LONG_HEAD = 512
 MANY_DOCUMENTS = 1024
 """Limits on the exact covariance. Past them the summary names the approximation that is taken."""
 
@@ -33,6 +38,45 @@ def plan_for(data: Dataset, likelihood: Likelihood, options: Options, structure:
 
 def require_full(data: Dataset, outputs: int, remedy: str) -> None:
     require_memory(5 * Full.cells(data.profile, outputs, 0), "The full Hessian", remedy)
+
+
+def choose_sparse(
+    data: Dataset, layout: Layout, likelihood: Likelihood, options: Options
+) -> SparseStructure | None:
+    """For groups, and wherever the full matrix would be slow because of long factors or sparse
+    columns. It is chosen before the columns are centred, for its tail cannot be."""
+    profile, outputs, prior = data.profile, likelihood.outputs, options.prior
+    if likelihood.within_sets:
+        return None
+    if layout.bars:
+        return sparse_structure(data, layout, outputs)
+    diagonal = isinstance(prior, str | dict) or (
+        isinstance(prior, Normal) and np.ndim(prior.precision) < 2
+    )
+    free = (
+        options.posterior == "auto" and options.solver == "auto" and options.weights != "sampling"
+    )
+    if not (free and diagonal and options.bayesian and profile.sparse and profile.on_host):
+        return None
+    if outputs > 1:
+        slow = (outputs - 1) * profile.width > LARGEST_SOFTMAX or profile.tail > 0
+    else:
+        # Only the full matrix sees all the ways in which levels that are not pooled can trade.
+        pooled = (
+            options.automatic
+            and prior != "weak"
+            and not layout.named[layout.term[layout.roles >= Role.LEVEL]].any()
+        )
+        head = profile.width - profile.tail
+        slow = not _is_modest(profile) or (
+            pooled and head - profile.dense > LONG_HEAD and profile.tail > 0
+        )
+    return sparse_structure(data, layout, outputs) if slow else None
+
+
+def _is_modest(profile: Profile) -> bool:
+    head = profile.width - profile.tail
+    return head <= LARGEST_MATRIX and head * profile.width <= 2**25
 
 
 def choose_structure(
@@ -59,7 +103,7 @@ def choose_structure(
     ):
         return LowRank
     if outputs == 1:
-        modest = head <= LARGEST_MATRIX and head * profile.width <= 2**25
+        modest = _is_modest(profile)
     else:
         modest = (outputs - 1) * profile.width <= LARGEST_SOFTMAX
     if modest or asked or robust or not options.bayesian:

@@ -103,6 +103,11 @@ class Matcher:
     single: bool = False
     ranking: Floats | None = None  # see `Target`
 
+    def power(self, rows: Rows) -> Any:
+        """That of the likelihood in one site's factor. A row that stands for many has as many."""
+        weight = 1.0 if rows.weight is None else to_host(rows.weight)
+        return (np.minimum(weight, 1) if self.copies else weight) / self.dispersion
+
     def __call__(self, rows: Rows, old: Floats | None = None) -> Matched:
         a, y, outputs = to_host(rows.predictor(self.mean)), to_host(rows.target), len(self.mean)
         if self.covariance is None:
@@ -124,8 +129,7 @@ class Matcher:
             if not keeps_sites(self.likelihood):
                 match = partial(sites.averaged, y=y, a=a, covariance=variance, order=order)
                 return Matched(match, a, widest)
-        weight = 1.0 if rows.weight is None else to_host(rows.weight)
-        power = (np.minimum(weight, 1) if self.copies else weight) / self.dispersion
+        power = self.power(rows)
         if old is None:
             plain = sites.expanded(self.likelihood, y, a)
             gradient, matrices = plain.gradient, sites.entries(plain.curvature)
@@ -154,12 +158,10 @@ class Matcher:
 
 def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approximation:
     """Match every row again. `old` has the sites that EP's cavities leave out."""
-    data, structure, likelihood = target.loss.data, target.plan.structure, matcher.likelihood
+    structure, likelihood = target.plan.structure, matcher.likelihood
     tracks, unit, point = target.loss.track_pearson, target.unit, matcher.mean
 
-    def block(rows: Rows) -> tuple[Any, ...]:
-        assert rows.groups is not None
-        key = int(rows.groups[0])
+    def block(key: int, rows: Rows) -> tuple[Any, ...]:
         match, a, widest, feel = matcher(rows, old.get(key))
         site = match(likelihood)
         _, gradient, curvature, value = placed = _placed(site, rows)
@@ -190,22 +192,16 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
             ([widest], kept, None if structure.exact else [(key, curvature)]),
         )
 
-    entries = likelihood.cells * (1 if len(point) > CORRELATED_OUTPUTS else len(point))
-    size = data.block_rows(structure.cells(data.profile, len(point), 0), entries)
-    numbered = data.source.enumerated().map(_numbered)
-    *sums, (pearson, log_volume, nuisance), (widest, kept, curvatures) = numbered.sum(
-        partial(sum_blocks, block, size)
-    )
+    *sums, (pearson, log_volume, nuisance), (widest, kept, curvatures) = over_blocks(target, block)
     quadratic = Quadratic(point, *sums)
     quadratic = quadratic + target.earlier if target.earlier else quadratic
     by_block = dict(curvatures or ())
 
     def times(vector: Floats) -> Floats:
-        def product(rows: Rows) -> Floats:
-            assert rows.groups is not None
-            return rows.design.adjoint(by_block[rows.groups[0]].times(rows.design.apply(vector)))
+        def product(key: int, rows: Rows) -> Floats:
+            return rows.design.adjoint(by_block[key].times(rows.design.apply(vector)))
 
-        found: Floats = numbered.sum(partial(sum_blocks, product, size))
+        found: Floats = over_blocks(target, product)
         earlier = target.earlier and target.earlier.curvature
         return found + earlier.times(vector) if earlier else found
 
@@ -229,6 +225,19 @@ def _border(
         rows.target, rows.weight, site, lambda other: _placed(match(other), rows)
     )
     return Border.of(rows, likelihood, terms)
+
+
+def over_blocks(target: Target, function: Callable[[int, Rows], Any]) -> Any:
+    """Add up a function of each block of rows, and of the key under which its sites are kept."""
+    data, likelihood, outputs = target.loss.data, target.loss.likelihood, target.plan.outputs
+    entries = likelihood.cells * (1 if outputs > CORRELATED_OUTPUTS else outputs)
+    size = data.block_rows(target.plan.structure.cells(data.profile, outputs, 0), entries)
+
+    def block(rows: Rows) -> Any:
+        assert rows.groups is not None
+        return function(int(rows.groups[0]), rows)
+
+    return data.source.enumerated().map(_numbered).sum(partial(sum_blocks, block, size))
 
 
 def _numbered(pair: tuple[int, Rows]) -> Rows:

@@ -130,9 +130,9 @@ class Conditional:
     def learnt_fractions(self) -> Floats:
         """How far each part of θ moves the logarithm of its variance: hardly, at a floor."""
         blocks = zip(self.target.prior.blocks, self.theta, strict=False)
-        return np.array([block.variance(value)[1] for block, value in blocks] + [1])[
-            : len(self.theta)
-        ]
+        return np.array(
+            [block.variance(value)[1] for block, value in blocks] + [1] * len(self.theta)
+        )[: len(self.theta)]
 
     @property
     def misfit(self) -> float:
@@ -170,6 +170,15 @@ class Conditional:
             score[b], curvature[b] = match.score, match.curvature
             curvature[b] += max(0, -match.score * (1 - self.learnt_fractions[b]))  # near its floor
             couplings[b][:, block.columns] = match.coupling
+        between = np.zeros((count, count))  # the curvature off its diagonal
+        for joint in target.prior.correlations:
+            score[joint.parts], own, pulls = joint.match(
+                self.theta, self.mean, self.variances, self.marginal
+            )
+            curvature[joint.parts] = own.diagonal()
+            between[np.ix_(joint.parts, joint.parts)] = own - np.diag(own.diagonal())
+            for part, pull in zip(joint.parts, pulls, strict=True):
+                couplings[part][:, joint.columns] = pull
         if target.dispersion:
             freedom = target.dispersion.count(self.theta[-1]) - self.effective_parameters
             score[-1], curvature[-1] = self.misfit - freedom / 2, self.misfit
@@ -179,13 +188,15 @@ class Conditional:
             moved = np.vdot(couplings[-1], self.mean - self.state.rows.quadratic.point)
             score[-1] = -(first + curvature[-1] * (self.theta[-1] - value) + moved)
         responses = -_solved(self.marginal, couplings)
-        shared = np.tensordot(couplings, responses, axes=((1, 2), (1, 2))) / 2
+        shared = between + np.tensordot(couplings, responses, axes=((1, 2), (1, 2))) / 2
         _, first, second = target.log_hyperprior(self.theta)
         # The coefficients take up part of each curvature, but never nearly all of it.
         root = np.sqrt(np.maximum(curvature - second, 0.1))
         values, vectors = np.linalg.eigh(np.eye(count) + shared / np.outer(root, root))
         vectors *= root[:, None]
-        return Derivatives(score + first, vectors * np.maximum(values, 0.05) @ vectors.T, responses)
+        return Derivatives(
+            score + first + target.tilt, vectors * np.maximum(values, 0.05) @ vectors.T, responses
+        )
 
 
 def _solved(covariance: Covariance, vectors: Floats) -> Floats:

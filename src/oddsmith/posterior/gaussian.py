@@ -105,8 +105,7 @@ def determined_by_matrix(covariance: Covariance, prior: Penalty) -> float:
     """How many of those it is a prior's precision matrix that determines."""
     if not (prior.earlier and prior.earlier.curvature):
         return 0.0
-    units = np.eye(prior.mean.size).reshape(-1, *prior.mean.shape)
-    return float(np.vdot(prior.earlier.curvature.times(units), covariance.solve(units)))
+    return covariance.trace(prior.earlier.curvature)
 
 
 def single_will_do(curvature: Curvature | None, inverse: Covariance | None, n_rows: float) -> bool:
@@ -127,8 +126,8 @@ def log_mass(loss: float, mean: Floats, inverse: Inverse, prior: Penalty) -> tup
     else:
         assert earlier.curvature
         probe = np.zeros_like(mean)
-        probe[0, 0] = 1
-        flat &= (np.arange(len(flat)) == 0) & (not earlier.curvature.times(probe).any())
+        probe[0] = flat * np.sqrt(2 + np.arange(len(flat)))  # no sum of these is zero by chance
+        flat &= ~earlier.curvature.times(probe).any(axis=0)
         before = earlier.curvature.inverse(precision + flat)
         least = earlier.around(prior.minimum(earlier, before))
         mass += prior.added_to(least)[0] + before.log_determinant() / 2

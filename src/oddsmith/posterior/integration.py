@@ -7,15 +7,17 @@ variance, moved to the mixture's mean and widened by the spread of the condition
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from scipy.interpolate import CubicSpline
 
 from oddsmith.arrays import Floats
+from oddsmith.likelihoods import cubature
 from oddsmith.posterior.anderson import combined
 from oddsmith.posterior.approximation import NEGLIGIBLE
+from oddsmith.posterior.clusters import Correction, correction
 from oddsmith.posterior.conditional import Conditional, State
 from oddsmith.posterior.evidence import UnsettledError, settle
 
@@ -25,6 +27,11 @@ FIRST_STEP = 1.5
 DEPTH = 3.5
 """How far the log density falls before a side ends. Its tail is then extrapolated."""
 
+NEAR = 0.2
+"""In standard deviations of θ."""
+
+DRAWS = 1024
+
 
 @dataclass(frozen=True)
 class Integral:
@@ -32,6 +39,20 @@ class Integral:
     mean: Floats
     directions: Floats  # whose outer products add up to the covariance of the conditional means
     log_density: float  # of θ, at the typical one
+    mode: Floats  # of θ
+    axes: Floats  # as from `principal_axes`
+    laws: dict[int, tuple[Floats, Floats]]  # positions with their mass, unless an axis is normal
+
+    def draws(self) -> Floats:
+        """Evenly spread ones of θ, which is taken as independent along its axes."""
+        if not len(self.mode):
+            return np.zeros((1, 0))
+        positions = cubature.rule(len(self.mode), DRAWS)[0].copy()
+        for axis, (grid, mass) in self.laws.items():
+            positions[axis] = np.interp(
+                special.ndtr(positions[axis]), np.cumsum(mass) - mass / 2, grid
+            )
+        return np.asarray(self.mode + positions.T @ self.axes.T)
 
 
 class _Node(NamedTuple):
@@ -43,29 +64,42 @@ class _Node(NamedTuple):
 
 def integrate(best: Conditional) -> Integral:
     """The posterior of the coefficients alone, from `best`, their conditional at the mode of θ."""
-    plain, axes = at_mode(best), principal_axes(best)
-    theta, mean, directions, log_density = (
-        best.theta,
-        best.mean,
-        [plain.directions],
-        plain.log_density,
-    )
-    for axis in filter(partial(_matters, best), axes.T):
-        position, density, average, spread = _along(_nodes(best, axis), best.inverse_std)
-        theta, mean = theta + position * axis, mean + (average - best.mean)
-        log_density += density + math.log(2 * math.pi) / 2
-        directions.append(spread)
+    best, corrected = _corrected(best)
+    plain, laws = at_mode(best), {}
+    centre = best.mean + corrected.shift if corrected else best.mean
+    theta, mean, directions, log_density = best.theta, centre, [plain.directions], plain.log_density
+    for number, axis in enumerate(plain.axes.T):
+        if _matters(best, axis):
+            nodes = _nodes(best, axis, corrected)
+            position, density, average, spread, laws[number] = _along(nodes, best.inverse_std)
+            theta, mean = theta + position * axis, mean + (average - centre)
+            log_density += density + math.log(2 * math.pi) / 2
+            directions.append(spread)
     typical = best
     if theta is not best.theta:
         start = replace(best.state, theta=theta)
         typical = settle(best.target, start, refine=True, learn=False, tolerance=4 * NEGLIGIBLE)
-    return Integral(typical, mean, np.concatenate(directions), log_density)
+    spreads = np.concatenate(directions)
+    return Integral(typical, mean, spreads, log_density, best.theta, plain.axes, laws)
+
+
+def _corrected(best: Conditional) -> tuple[Conditional, Correction | None]:
+    """At the mode of θ under the corrected evidence, or near enough to walk out from."""
+    for _ in range(10):
+        if not (found := correction(best)):
+            break
+        target, change = replace(best.target, tilt=found.score), found.score - best.target.tilt
+        if np.abs(change @ principal_axes(best)).max() < NEAR:
+            break
+        best = settle(target, best.state, refine=True, tolerance=4 * NEGLIGIBLE)
+    return best, found
 
 
 def at_mode(best: Conditional) -> Integral:
     """θ taken as known, with Laplace's approximation to its density there."""
-    log_density = -np.linalg.slogdet(math.sqrt(2 * math.pi) * principal_axes(best))[1]
-    return Integral(best, best.mean, np.zeros((0, *best.mean.shape)), float(log_density))
+    axes, none = principal_axes(best), np.zeros((0, *best.mean.shape))
+    log_density = -np.linalg.slogdet(math.sqrt(2 * math.pi) * axes)[1]
+    return Integral(best, best.mean, none, float(log_density), best.theta, axes, {})
 
 
 def principal_axes(best: Conditional) -> Floats:
@@ -85,11 +119,11 @@ def _matters(best: Conditional, axis: Floats) -> bool:
     # A variance follows a block's as far as the prior decides it, and the likelihood's wholly.
     by_prior = best.penalty.finite_precision * best.variances.max(axis=0)
     follows = [by_prior[block.columns].max() for block in best.target.prior.blocks]
-    widening = np.max(np.append(follows, 1)[: len(axis)] * reach**2) / 2
+    widening = np.max(np.append(follows, np.ones(len(axis)))[: len(axis)] * reach**2) / 2
     return bool(max(shift * reach.max(), shift**2 / 2, widening) > 2 * NEGLIGIBLE)
 
 
-def _nodes(best: Conditional, axis: Floats) -> list[_Node]:
+def _nodes(best: Conditional, axis: Floats, corrected: Correction | None) -> list[_Node]:
     """Walk out on each side, with steps that suit the slope. Each starts from the line through the
     last two, and is solved only as well as its mass deserves."""
     free = best.inverse_std > 0
@@ -97,7 +131,12 @@ def _nodes(best: Conditional, axis: Floats) -> list[_Node]:
     def node(position: float, found: Conditional) -> _Node:
         variance = np.mean((found.variances * best.inverse_std**2)[free])
         variance += found.loss.dispersion / best.loss.dispersion
-        return _Node(position, float(found.derivatives.score @ axis), found.mean, float(variance))
+        score, mean = found.derivatives.score, found.mean
+        if corrected:  # a small correction is as good as constant
+            varies = position and abs(corrected.score @ axis) > NEAR
+            own = (varies and correction(found)) or corrected
+            score, mean = score - best.target.tilt + own.score, mean + own.shift
+        return _Node(position, float(score @ axis), mean, float(variance))
 
     nodes, other = [node(0.0, best)], None
     for side in (1, -1):
@@ -139,8 +178,11 @@ def _at(
     return None
 
 
-def _along(nodes: list[_Node], inverse_std: Floats) -> tuple[float, float, Floats, Floats]:
-    """The typical position and its log density, the mean, and the conditional means' spread."""
+def _along(
+    nodes: list[_Node], inverse_std: Floats
+) -> tuple[float, float, Floats, Floats, tuple[Floats, Floats]]:
+    """The typical position and its log density, the mean, the conditional means' spread, and the
+    mass of each position on a grid."""
     if len(nodes) < 3:
         raise UnsettledError
     positions, scores, means, variances = map(np.array, zip(*nodes, strict=True))
@@ -170,4 +212,5 @@ def _along(nodes: list[_Node], inverse_std: Floats) -> tuple[float, float, Float
         math.log(np.interp(position, grid, mass) / spacing),
         np.tensordot(weights, means, axes=1),
         (turn[wanted] @ root).reshape(-1, *inverse_std.shape),
+        (grid, mass),
     )

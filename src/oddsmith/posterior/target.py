@@ -7,6 +7,7 @@ parameter to learn, that comes last: the logarithm of a dispersion, or `Likeliho
 import functools
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -72,6 +73,7 @@ class Target:
     ranking: Floats | None = (
         None  # coefficients that fix cubature's order, so that sites are smooth
     )
+    tilt: Any = 0.0  # what a correction to the evidence adds to the score of θ
 
     @property
     def has_nuisance(self) -> bool:

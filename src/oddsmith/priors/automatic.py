@@ -47,6 +47,7 @@ class Kind(enum.StrEnum):
     WEAK = "weak"
     ADAPTIVE = "adaptive"
     POOLED = "pooled"
+    GROUPED = "grouped"  # by a bar in the formula
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,12 @@ def kinds_of_terms(layout: Layout, choice: str | Mapping[str, Normal]) -> tuple[
     for name in choice if isinstance(choice, Mapping) else ():
         for term in layout.term[named_columns(name, layout)]:
             kinds[term] = Kind.FIXED
-    return Kind.FIXED, *kinds[1:]
+    return with_grouped(layout, (Kind.FIXED, *kinds[1:]))
+
+
+def with_grouped(layout: Layout, kinds: tuple[Kind, ...]) -> tuple[Kind, ...]:
+    grouped = set(np.unique(layout.term[layout.grouped]).tolist())
+    return tuple(Kind.GROUPED if t in grouped else kind for t, kind in enumerate(kinds))
 
 
 def automatic(
@@ -114,9 +120,20 @@ def automatic(
             raise InputError(f"{name!r} is a reference level or a constant, and takes no prior.")
         mean[:, columns], precision[columns] = _numbers(normal, len(mean))
 
-    own = free & ~of_kind[Kind.FIXED] & (of_kind[Kind.POOLED] | (roles == Role.BASIS))
+    own = (
+        free
+        & ~of_kind[Kind.FIXED]
+        & ~layout.grouped
+        & (of_kind[Kind.POOLED] | (roles == Role.BASIS))
+    )
     blocks: list[Block] = [
-        Block(columns, units[columns], HalfCauchy(), math.log(0.25))
+        Block(
+            columns,
+            units[columns],
+            HalfCauchy(),
+            math.log(0.25),
+            are_levels=roles[columns[0]] == Role.LEVEL,
+        )
         for columns in (np.flatnonzero(own & (term == t)) for t in np.unique(term[own]))
     ]
     if (shared := free & of_kind[Kind.ADAPTIVE] & ~own & ~layout.unseen_level).any():
@@ -160,10 +177,10 @@ def ridge(layout: Layout, fixed: Penalty, total_variance: float) -> Prior:
     all columns, over the predictor's unit²."""
     if fixed.mean[:, 1:].any():
         raise InputError("A Normal with precision='auto' has a mean of 0.")
-    columns = np.arange(1, layout.width)
+    columns = np.flatnonzero(~layout.grouped)[1:]
     typical = TOTAL_VARIANCE / (total_variance or 1.0)
     block = Block(
         columns, np.ones(len(columns)), Exponential(math.sqrt(typical)), math.log(typical)
     )
-    precision = np.append(fixed.precision[0], np.zeros(len(columns)))
-    return Prior(Penalty(fixed.mean, precision), (block,))
+    precision = np.append(fixed.precision[0], np.zeros(layout.width - 1))
+    return Prior(Penalty(fixed.mean, precision), (block,) * bool(len(columns)))

@@ -39,13 +39,17 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """wⱼ √unitⱼ ~ N(0, s²) for each of `columns`, with s² = floor + exp θ."""
+    """wⱼ √unitⱼ ~ N(0, s²) for each of `columns`, with s² = floor + exp θ.
+
+    If they `are_levels`, each row has a one in exactly one of them.
+    """
 
     columns: Integers
     units: Floats
     hyperprior: Hyperprior
     start: float
     floor: float = 0.0
+    are_levels: bool = False
 
     def variance(self, theta: Any) -> tuple[Any, Any]:
         """s², and the derivative of its logarithm in θ."""

@@ -23,8 +23,14 @@ def with_groups(
     for bar, own in zip(layout.bars, units, strict=True):
         size, first = len(own), len(blocks)
         blocks += [
-            Block(columns, np.full(len(columns), unit), HalfCauchy(), math.log(0.25))
-            for columns, unit in zip(bar.columns, own, strict=True)
+            Block(
+                columns,
+                np.full(len(columns), unit),
+                HalfCauchy(),
+                math.log(0.25),
+                are_levels=effect == "Intercept",
+            )
+            for columns, unit, effect in zip(bar.columns, own, bar.effects, strict=True)
         ]
         if partials := math.comb(size, 2):
             parts = np.r_[first : first + size, following : following + partials]

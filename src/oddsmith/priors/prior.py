@@ -10,8 +10,6 @@ from oddsmith.priors.blocks import Block, Match
 from oddsmith.priors.correlation import Correlation
 from oddsmith.priors.hyper import Hyperprior
 
-_NO_THETA = np.zeros(0)
-
 Sites = tuple[Floats | None, ...]
 """For each block that is not Gaussian, the Gaussian that stands for it."""
 
@@ -74,7 +72,7 @@ class Prior:
             for block, value, own in zip(self.blocks, theta, sites, strict=False)
         ]
 
-    def fitted(self, matches: list[Match], theta: Floats = _NO_THETA) -> Penalty:
+    def fitted(self, matches: list[Match], theta: Floats) -> Penalty:
         """The fitted prior: Gaussian about the prior's own centre, and shrinking as it does."""
         precision = self.fixed.precision.copy()
         for block, match in zip(self.blocks, matches, strict=True):

@@ -36,8 +36,8 @@ def write_curvature(curvature: Curvature) -> Node:
                 "border": border,
                 "values": values,
             }
-        case LowRank(root):
-            return {"structure": "low_rank", "root": root}
+        case LowRank(root, diagonal):
+            return {"structure": "low_rank", "root": root, "diagonal": diagonal + 0 * root[0]}
         case Diagonal(sums, squares):
             return {"structure": "diagonal", "sums": sums, "squares": squares}
         case Kronecker(classes, features, span, within_span):
@@ -59,7 +59,9 @@ def read_curvature(node: Node) -> Curvature:
         case "sparse":
             return _read_sparse(node)
         case "low_rank":
-            return LowRank(take(node, "root", Floats))
+            root = take(node, "root", Floats)
+            diagonal = take({"diagonal": 0 * root[0]} | node, "diagonal", Floats)
+            return LowRank(root, diagonal.reshape(root.shape[1]))
         case "diagonal":
             return Diagonal(take(node, "sums", Floats), take(node, "squares", Floats))
         case "kronecker":

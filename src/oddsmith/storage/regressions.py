@@ -27,6 +27,7 @@ def write_regression(model: Regression) -> Node:
         "fitted_precision": model.fitted_precision,
         "term_priors": [kind.value for kind in model.term_priors],
         "shared_by_classes": shared and {"mean": shared.mean, "variance": shared.variance},
+        "variance_components": model.components,
         "statistics": write_statistics(model.statistics),
     }
 
@@ -44,6 +45,7 @@ def read_regression(node: Node) -> Regression:
         fitted_precision=take(node, "fitted_precision", Floats | None),
         term_priors=tuple(map(Kind, take(node, "term_priors", list[str]))),
         shared=optional(_read_shared, node["shared_by_classes"]),
+        components=take({"variance_components": None} | node, "variance_components", Floats | None),
         statistics=read_statistics(node["statistics"]),
     )
 

@@ -159,8 +159,9 @@ class Whitened:
         )
         through = falls * (((gradient * (mean + noise / 2) + 0.5) / precision) @ self.shares.T)
         through[:, -1] -= (gradient * mean).sum(axis=1)
-        moving = len(self.shares) - (not self.best.target.dispersion)
-        in_theta[:, :moving] += through[:, :moving]
+        in_theta[:, : len(self.shares) - 1] += through[:, :-1]
+        if self.best.target.dispersion:
+            in_theta[:, -1] += through[:, -1]
         value -= np.log(precision).sum(axis=1) / 2
         return value, np.hstack([gradient / np.sqrt(precision), in_theta @ self.axes, in_ancillary])
 

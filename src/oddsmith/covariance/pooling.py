@@ -1,0 +1,181 @@
+"""Taking out of a Hessian the cross-products that few rows support, which would give those back.
+
+The posterior of the ordinary coefficients stays exactly as it is. So does each level's regression
+on them, unless the level is rare. What changes is how levels go with each other, given the rest.
+"""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.arrays import Floats, Integers, Mask
+from oddsmith.covariance.base import IndefiniteError
+from oddsmith.covariance.full import Full
+from oddsmith.covariance.pattern import Lower, Pattern
+from oddsmith.covariance.sparse import Sparse, SparseStructure
+
+FEWEST_ROWS = 5
+
+C = TypeVar("C", Full, Sparse)
+
+
+@dataclass(frozen=True)
+class Support:
+    """Columns in one of `sets` never share a row, as the levels of a factor do not. A negative set
+    is for columns whose cells are to be left alone. `pools` is the same for the rare columns."""
+
+    counts: Full | Sparse  # of the rows that each two columns share, for one output
+    sets: Integers
+    pools: Integers
+    numbers: Mask  # the numeric columns whose cells are not to be left alone
+
+
+def pooled(curvature: C, precision: Floats, levels: Mask, support: Support) -> C:
+    """`levels` are the columns that are not ordinary."""
+    border = _swapped(curvature, support)
+    if border is not None or (support.pools >= 0).any():
+        changed = curvature if border is None else curvature.with_border(border)
+        changed = _apart(changed, support.numbers & (support.pools >= 0))
+        curvature = _rebuilt(curvature, changed, precision, levels, _pooling(support.pools))
+    return _unlinked(curvature, precision, support) if isinstance(curvature, Sparse) else curvature
+
+
+def _indicators(labels: Integers) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
+
+
+def _small(counts: Floats, first: Integers, second: Integers, sets: Integers) -> Mask:
+    """Which cells of the columns `first` and `second` are to go. Where every level of a factor
+    lies within one of another's, their cells say only that, and stay."""
+    one, other, size = sets[first], sets[second], sets.max() + 1
+    cells = (one >= 0) & (other >= 0) & (one != other) & (counts > 0)
+    few: Mask = cells & (counts < FEWEST_ROWS)
+    if not few.any():
+        return few
+    one, other, first, second = (
+        np.broadcast_to(v, cells.shape)[cells] for v in (one, other, first, second)
+    )
+    partners = np.bincount(np.append(first * size + other, second * size + one))
+    column, partner = np.divmod(np.flatnonzero(partners > 1), size)
+    crossed = np.zeros((size, size), bool)
+    crossed[sets[column], partner] = True
+    few[cells] &= (crossed & crossed.T)[one, other]
+    return few
+
+
+def _swapped(curvature: Full | Sparse, support: Support) -> Floats | None:
+    """The border, as if the rows in two factors' small cells had swapped levels at random."""
+    counts, sets, (columns, contrasts) = support.counts, support.sets, curvature.unknowns()
+    own, head = counts.unknowns()[0], curvature.border.shape[1]
+    lower = np.tril(counts.border, -1)
+    lower *= _small(lower, own[:, None], own[: lower.shape[1]], sets)
+    if not lower.any():
+        return None
+    lower[: lower.shape[1]] += lower[: lower.shape[1]].T
+    place = np.argsort(own)[columns]
+    rows = lower[np.ix_(place, place[:head])]
+    sums = curvature.border * (rows > 0)
+    labels = np.unique(sets[columns] * (contrasts.max() + 1) + contrasts, return_inverse=True)[1]
+    down, across = _indicators(labels), _indicators(labels)[:head]
+
+    def margins(table: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each cell, the sums of its row, of its column and of all, within its two factors."""
+        by_row, by_column = table @ across, down.T @ table
+        whole = (by_column @ across)[np.ix_(labels, labels[:head])]
+        return by_row[:, labels[:head]], by_column[labels], whole
+
+    (left, top, whole), (left_rows, top_rows, all_rows) = margins(sums), margins(rows)
+    left_rows, top_rows = left_rows / all_rows.clip(1), top_rows / all_rows.clip(1)
+    return np.asarray(
+        curvature.border - sums + left * top_rows + left_rows * (top - whole * top_rows)
+    )
+
+
+def _apart(curvature: C, rare: Mask) -> C:
+    """Rare numeric columns have no factor within which to swap, so they meet no other column."""
+    columns = curvature.unknowns()[0]
+    lone, head = rare[columns], curvature.border.shape[1]
+    if not lone.any():
+        return curvature
+    kept = ~(lone[:, None] | lone[:head]) | (columns[:, None] == columns[:head])
+    return curvature.with_border(curvature.border * kept)
+
+
+def _pooling(pools: Integers) -> Callable[[Floats, Floats], Floats]:
+    """A pool's columns share their regression, each as far as the rows determine it."""
+    rare = np.flatnonzero(pools >= 0)
+
+    def pool(lean: Floats, determined: Floats) -> Floats:
+        if len(rare):
+            members, shares = _indicators(pools[rare]), determined[rare].clip(1e-12)
+            sums = lean[..., rare].reshape(-1, len(rare)) @ members / (shares @ members)
+            sums[:, 0] = 0  # the first pool has too few rows even so
+            lean[..., rare] = sums[:, pools[rare]].reshape(*lean.shape[:-1], -1) * shares
+        return lean
+
+    return pool
+
+
+def _rebuilt(
+    old: C, new: C, precision: Floats, levels: Mask, change: Callable[[Floats, Floats], Floats]
+) -> C:
+    """With the `levels`' block of `new`, and their regression on the rest after a `change`."""
+    columns, head = old.unknowns()[0], old.border.shape[1]
+    rest, given = np.flatnonzero(~levels[columns[:head]]), np.where(levels, precision, np.inf)
+    before, finite = old.inverse(given), np.where(given < np.inf, given, 0)
+    lean = before.solve(old.unflattened(old.border[:, rest].T))
+    schur = old.border[np.ix_(rest, rest)] - old.flattened(lean) @ old.border[:, rest]
+    dimensions = max(1, old.shape[0] - 1)
+    lean = change(lean, 1 - finite * before.variances().sum(axis=0) / dimensions)
+    new = _definite(old, new, given)
+    cross = new.flattened((new.times(lean) + finite * lean) * levels)
+    corner = schur + new.flattened(lean) @ cross.T
+    cross[:, rest] = (corner + corner.T) / 2
+    border = new.border.copy()
+    border[:, rest], border[rest] = cross.T, cross[:, :head]
+    return new.with_border(border)
+
+
+def _definite(old: C, new: C, precision: Floats) -> C:
+    """Swapping among three factors that nearly determine each other can leave a negative direction.
+    All of the changes' size, added to the diagonal, cannot."""
+    if new is old:
+        return new
+    changes = np.abs(new.border - old.border) * (precision < np.inf)[old.unknowns()[0], None]
+    changes *= (precision < np.inf)[old.unknowns()[0][: changes.shape[1]]]
+    sizes = changes.sum(axis=1)
+    sizes[: changes.shape[1]] = changes.sum(axis=0)
+    for share in (0.0, 0.05, 0.25):
+        with contextlib.suppress(IndefiniteError):
+            # With half the prior to spare, no variance is more than twice what it could be.
+            (found := new.plus_diagonal(share * sizes)).inverse(precision / 2)
+            return found
+    return new.plus_diagonal(sizes)
+
+
+def _unlinked(curvature: Sparse, precision: Floats, support: Support) -> Sparse:
+    """Small cells between long factors are dropped, and each level keeps its variance."""
+    assert isinstance(support.counts, Sparse)
+    pattern, counts = curvature.form.pattern, support.counts.values
+    first, second = pattern.pairs
+    small = _small(counts, first, second, support.sets)
+    small |= (counts < FEWEST_ROWS) & (first != second) & support.numbers[first]
+    if not small.any():
+        return curvature
+    links = Lower.of(pattern.keys[~small], len(pattern.order) - pattern.head)
+    fewer = Pattern(pattern.order, pattern.head, links, pattern.outputs)
+    own = fewer.unknowns
+    values = curvature.values[pattern.unknowns.positions(own.rows, own.columns)]
+    new = Sparse(SparseStructure(fewer), curvature.border, values)
+    tail = pattern.place >= pattern.head
+    given = np.where(tail, precision, np.inf)
+    wanted, found = (c.inverse(given).variances().sum(axis=0) for c in (curvature, new))
+    change = np.where(wanted > 0, pattern.dimensions * (1 / wanted - 1 / found), 0)
+    with contextlib.suppress(IndefiniteError):
+        (matched := new.plus_diagonal(change[new.unknowns()[0]])).inverse(given)
+        new = matched
+    return _rebuilt(curvature, new, precision, tail, lambda lean, _: lean)
