@@ -229,5 +229,6 @@ def with_errors(problem: Problem, estimate: Estimate) -> Estimate:
         problem.target.copies,
         problem.observations,
         n_groups,
+        problem.frame.strata,
     )
     return replace(estimate, posterior=posterior, errors=errors)

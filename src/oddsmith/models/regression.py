@@ -350,7 +350,7 @@ class Regression:
         if self.bayesian or self.kind == "mode" or found.parameters is None:
             return None
         if found.errors == "cluster":
-            return found.n_groups - 1
+            return found.n_groups - max(found.n_strata, 1)
         robust = self.posterior.sandwich
         return None if found.pearson is None or robust else found.observations - found.parameters
 
