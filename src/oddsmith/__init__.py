@@ -20,10 +20,14 @@ if TYPE_CHECKING:
     from oddsmith.estimators.classifiers import ProbitRegression as ProbitRegression
     from oddsmith.estimators.comparing import compare as compare
     from oddsmith.estimators.comparing import likelihood_ratio_test as likelihood_ratio_test
+    from oddsmith.estimators.conditional import (
+        ConditionalLogisticRegression as ConditionalLogisticRegression,
+    )
     from oddsmith.estimators.discriminants import FisherDiscriminant as FisherDiscriminant
     from oddsmith.estimators.discriminants import GaussianClassifier as GaussianClassifier
     from oddsmith.estimators.glm import GLM as GLM
     from oddsmith.estimators.loading import load as load
+    from oddsmith.estimators.ordinal import OrdinalRegression as OrdinalRegression
     from oddsmith.posterior.density import laplace as laplace
     from oddsmith.posterior.distribution import Gaussian as Gaussian
     from oddsmith.priors.normal import Normal as Normal
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "ConditionalLogisticRegression": "estimators.conditional",
     "FisherDiscriminant": "estimators.discriminants",
     "GLM": "estimators.glm",
     "Gaussian": "posterior.distribution",
@@ -41,6 +46,7 @@ _HOMES = {
     "ModelFileError": "errors",
     "Normal": "priors.normal",
     "Notice": "errors",
+    "OrdinalRegression": "estimators.ordinal",
     "ProbitRegression": "estimators.classifiers",
     "SeparationError": "errors",
     "SigmoidBasis": "estimators.bases",

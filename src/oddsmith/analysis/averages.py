@@ -13,7 +13,7 @@ from scipy import sparse
 
 from oddsmith import costs
 from oddsmith.analysis.breakdown import Key, grouped
-from oddsmith.arrays import Floats, Integers, namespace, to_host
+from oddsmith.arrays import Floats, Integers, to_host
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.features.batch import Batch
@@ -182,11 +182,5 @@ def _bending(model: Regression, rows: Rows, starts: Integers) -> Floats:
 
 
 def _gradients(model: Regression, rows: Rows, starts: Integers) -> Floats:
-    a = model.predictor(rows)
-    xp, slopes, outputs = namespace(a), model.likelihood.mean_slope(a), range(a.shape[0])
-    groups = list(map(slice, starts.tolist(), [*starts[1:].tolist(), len(rows)]))
-    gradients = []
-    for k in outputs:
-        own = rows.weighted(xp.stack([slopes.entry(k, j) for j in outputs]))
-        gradients.append([rows.design[group].adjoint(own[:, group]) for group in groups])
-    return np.swapaxes(gradients, 0, 1)
+    groups = map(slice, starts.tolist(), [*starts[1:].tolist(), len(rows)])
+    return np.array([model.mean_gradients(rows[group]) for group in groups])

@@ -12,10 +12,13 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.errors import InputError, suggestion
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.likelihoods import Binomial, Logistic, Softmax
+from oddsmith.likelihoods.conditional import ConditionalLogit
 from oddsmith.likelihoods.families import Family, NegativeBinomial, Poisson
+from oddsmith.likelihoods.ordinal import ProportionalOdds
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.recoding import against_references
 from oddsmith.models.regression import Regression
+from oddsmith.models.thresholds import OrdinalPosterior, posterior_of
 from oddsmith.posterior.sampling.mixing import effective_size, r_hat
 from oddsmith.priors.automatic import Kind
 
@@ -48,6 +51,16 @@ class Combinations:
         pairs = (across, self.own), (np.eye(len(across)), self.loadings), (across, self.averages)
         return Combinations(*(sparse.kron(*pair, format="csr") for pair in pairs))
 
+    def with_thresholds(self, count: int) -> "Combinations":
+        """With `count` thresholds where the intercept is, first in the rows and in the columns.
+        What the intercept gains from the other coefficients, each threshold loses."""
+        rows = np.pad(np.arange(self.own.shape[0]), (count - 1, 0))
+        turned = sparse.diags_array(np.where(rows, 1.0, -1.0), format="csr")
+        own = [sparse.eye_array(len(rows), count), turned @ self.own[rows][:, 1:]]
+        averages = [sparse.csr_array((self.averages.shape[0], count)), self.averages[:, 1:]]
+        own, averages = (sparse.hstack(parts, "csr") for parts in (own, averages))
+        return Combinations(own, turned @ self.loadings[rows], averages)
+
     def times(self, coefficients: Floats) -> Floats:
         """For a vector, or for one to a column."""
         found = self.own @ coefficients
@@ -65,6 +78,9 @@ def named_quantities(posterior: Posterior) -> tuple[Combinations, Integers]:
 
     A level is a difference from its factor's reference. A pooled factor's is from its average.
     """
+    if isinstance(posterior, OrdinalPosterior):
+        plain, columns = named_quantities(posterior.plain)
+        return plain.with_thresholds(posterior.count), np.pad(columns, (posterior.count - 1, 0))
     model, columns = posterior.model, posterior.columns
     layout, encoder = model.schema.layout, model.schema.encoder
     if not (model.bayesian and isinstance(encoder, TableEncoder) and encoder.factors):
@@ -85,7 +101,7 @@ def estimates_of(
     """The columns of a table. A sampler's intervals are the quantiles of its draws."""
     model, std = posterior.model, rows.std(posterior)
     if model.posterior.sandwich:  # where too few clusters or rows leave no residual, it is zero
-        trusting = Posterior(replace(model, posterior=replace(model.posterior, sandwich=None)))
+        trusting = posterior_of(replace(model, posterior=replace(model.posterior, sandwich=None)))
         std = np.where(std > 1e-6 * rows.std(trusting), std, np.nan)
     columns = estimates(model, rows.times(posterior.mean), std, level, ratio)
     if (chains := posterior.chains) is None:
@@ -123,7 +139,7 @@ def estimates(
 def ratio_name(model: Regression) -> str | None:
     """What the exponential of a coefficient is, if it is anything."""
     likelihood = model.clean_likelihood
-    if isinstance(likelihood, Logistic | Softmax):
+    if isinstance(likelihood, Logistic | Softmax | ProportionalOdds | ConditionalLogit):
         return "odds ratio"
     if not isinstance(likelihood, Binomial | Family) or likelihood.link.name != "log":
         return None
@@ -168,7 +184,7 @@ def _by_name(posterior: Posterior, rows: list[Mapping[str, float]]) -> Combinati
     schema, (quantities, columns) = posterior.model.schema, named_quantities(posterior)
     classes = schema.target.names if posterior.model.likelihood.outputs > 1 else []
     prefixes = [f"{label}: " for label in classes] or [""]
-    names = [p + schema.layout.names[j] for p in prefixes[posterior.first :] for j in columns]
+    names = [p + name for p in prefixes[posterior.first :] for name in posterior.labels(columns)]
     place = {name: i for i, name in enumerate(names)}
     zero = {
         p + schema.layout.names[j]

@@ -20,8 +20,11 @@ from oddsmith.posterior.approximation import keeps_sites
 
 
 def _require_single(model: Regression, what: str) -> None:
-    if model.likelihood.outputs > 1 or isinstance(model.likelihood, LabelNoise):
-        raise InputError(f"{what} are not defined for softmax or label noise. Use `leave_one_out`.")
+    if len(model.schema.target.names) > 2 or isinstance(model.likelihood, LabelNoise):
+        raise InputError(
+            f"{what} are not defined for softmax, ordered classes or label noise. "
+            "Use `leave_one_out`."
+        )
 
 
 def residuals(model: Regression, rows: Rows, kind: str) -> Floats:

@@ -211,8 +211,8 @@ def _figures(model: Regression, found: Averages, level: float) -> dict[str, Any]
         spread = {"std": draws.std(axis=1), "lower": lower, "upper": upper}
         return {"estimate": means, **spread, "P(>0)": (draws > 0).mean(axis=1)}
     if found.gradients is not None and model.covariance:
-        flat = found.gradients.reshape(-1, *model.coefficients.shape)
-        std = np.sqrt(np.maximum((model.covariance.solve(flat) * flat).sum(axis=(1, 2)), 0))
+        flat = found.gradients.reshape(-1, *found.gradients.shape[-2:])
+        std = np.sqrt(np.maximum(model.variance_along(flat), 0))
     return estimates(model, means, std, level)
 
 

@@ -20,6 +20,7 @@ from oddsmith.models.posterior import Posterior
 from oddsmith.models.problem import flat_penalty, null_point, weighted
 from oddsmith.models.regression import Regression
 from oddsmith.models.structure import plan_for
+from oddsmith.models.thresholds import OrdinalPosterior
 from oddsmith.objectives import Loss, Objective, Penalty
 from oddsmith.solvers import Result, StartError, find_mode
 
@@ -154,13 +155,16 @@ def profile_intervals(
         raise InputError(
             "Profile intervals are for models with one linear predictor, so not softmax."
         )
+    known = (
+        posterior.names[posterior.count :]
+        if isinstance(posterior, OrdinalPosterior)
+        else posterior.names
+    )
     for name in names or ():
-        if name not in posterior.names:
-            raise InputError(
-                f"There is no coefficient {name!r}. {suggestion(name, posterior.names)}"
-            )
+        if name not in known:
+            raise InputError(f"There is no coefficient {name!r}. {suggestion(name, known)}")
     model.quantile(level)
-    chosen = [posterior.names.index(name) for name in names or posterior.names]
+    chosen = [posterior.names.index(name) for name in names or known]
     z = special.ndtri((1 + level) / 2)
     centred, flat = _refitter(model, training_loss(model, frame)), model.posterior.prior
     ends = np.zeros((len(chosen), 2))

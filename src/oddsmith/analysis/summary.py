@@ -80,7 +80,7 @@ def summarise(
     within, columns = within[np.flatnonzero(telling)], columns[telling]
     across, labels = _class_contrasts(posterior, reference, ratios)
     table: dict[str, Any] = {"class": np.repeat(labels, len(columns)).tolist()} if labels else {}
-    table["term"] = [layout.names[j] for j in columns] * len(across)
+    table["term"] = posterior.labels(columns) * len(across)
     table |= estimates_of(posterior, within.for_classes(across), level, ratio)
     terms = np.tile(layout.term[columns], len(across))
     if len(smooth):
@@ -95,8 +95,11 @@ def summarise(
     )
     if 0 < model.statistics.n_groups < FEW_GROUPS:
         notes.append(f"With under {FEW_GROUPS} groups, clustered errors tend to be too small.")
-    if aliased := [layout.names[j] for j in model.statistics.aliased]:
-        notes.append(f"Dropped, because earlier columns determine them: {listed(aliased, 20)}.")
+    if aliased := [layout.names[j] for j in model.statistics.dropped]:
+        constant = "they are constant within every set, or " * model.likelihood.within_sets
+        notes.append(
+            f"Dropped, because {constant}earlier columns determine them: {listed(aliased, 20)}."
+        )
     return Table(
         model.likelihood.describe(),
         table,
@@ -181,6 +184,10 @@ def _rows_head(schema: Schema, statistics: FitStatistics) -> dict[str, Any]:
         head["Rows left out"] = ", ".join(
             f"{n:,} with {why}" for why, n in statistics.left_out.items()
         )
+    if sets := dict(statistics.sets):
+        head["Sets used"] = sets.pop("used")
+    if sets:
+        head["Sets left out"] = ", ".join(f"{n:,} with {why}" for why, n in sets.items())
     if statistics.weights != "frequency":
         head["Weights"] = f"{statistics.weights} weights"
     elif statistics.observations != statistics.n_rows:

@@ -39,7 +39,7 @@ class Rows:
         if len(parts) == 1:
             return parts[0]
         designs, *vectors = zip(
-            *((p.design, p.target, p.weight, p.offset) for p in parts), strict=True
+            *((p.design, p.target, p.weight, p.offset, p.groups) for p in parts), strict=True
         )
         joined = (None if v[0] is None else np.concatenate(v) for v in vectors)
         return type(parts[0])(designs[0].stacked(designs), *joined)

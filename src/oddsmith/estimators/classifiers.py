@@ -16,7 +16,50 @@ from oddsmith.likelihoods.thresholds import Probit
 from oddsmith.models.options import choose, require_number
 
 
-class Classifier(Classifying, InspectedRegression):
+class Predicting(Classifying, InspectedRegression):
+    """A regression that predicts classes."""
+
+    def predict_proba(
+        self, X: Any, offset: Any = None, exposure: Any = None, method: str = "auto"
+    ) -> Array:
+        """Each class's probability, averaged over the posterior where there is one.
+
+        `method` may instead be "integral" (always average), "plug_in" (never), or
+        "scaled_probit", which is the textbook's σ(μ / √(1 + πv/8)).
+        """
+        model = self.model_
+        if method != "auto":
+            choose("method", method, ("auto", "integral", "plug_in", "scaled_probit"))
+            if method == "scaled_probit" and not isinstance(
+                model.clean_likelihood, Logistic | Softmax
+            ):
+                raise InputError(
+                    "'scaled_probit' approximates the logistic integral, so it is for logistic and "
+                    "softmax regression. Use 'auto'."
+                )
+        return self._for_each_row(
+            X, lambda rows: model.probabilities(rows, method), offset=offset, exposure=exposure
+        )
+
+    def predict_log_proba(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        odds = self.model_.log_odds
+        return self._for_each_row(
+            X, lambda rows: log_probabilities(odds(rows)), offset=offset, exposure=exposure
+        )
+
+    def decision_function(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """The log-odds of `predict_proba`, or for softmax its logarithm."""
+        odds = self.model_.log_odds
+        return self._for_each_row(
+            X, lambda rows: squeezed(odds(rows)), offset=offset, exposure=exposure
+        )
+
+    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """The likeliest class."""
+        return classify(self, X, self.model_.log_odds, {"offset": offset, "exposure": exposure})
+
+
+class Classifier(Predicting):
     def __init__(
         self,
         prior: Any = "auto",
@@ -82,42 +125,6 @@ class Classifier(Classifying, InspectedRegression):
         if len(set(likelihood.floors)) == 1:
             return likelihood.rate
         return likelihood.floors[:: -self.model_.schema.target.event_sign]
-
-    def predict_proba(
-        self, X: Any, offset: Any = None, exposure: Any = None, method: str = "auto"
-    ) -> Array:
-        """Each class's probability, averaged over the posterior where there is one.
-
-        `method` may instead be "integral" (always average), "plug_in" (never), or
-        "scaled_probit", which is the textbook's σ(μ / √(1 + πv/8)).
-        """
-        model = self.model_
-        if method != "auto":
-            choose("method", method, ("auto", "integral", "plug_in", "scaled_probit"))
-            if method == "scaled_probit" and isinstance(self, ProbitRegression):
-                raise InputError(
-                    "'scaled_probit' approximates the logistic integral. Probit's is exact."
-                )
-        return self._for_each_row(
-            X, lambda rows: model.probabilities(rows, method), offset=offset, exposure=exposure
-        )
-
-    def predict_log_proba(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        odds = self.model_.log_odds
-        return self._for_each_row(
-            X, lambda rows: log_probabilities(odds(rows)), offset=offset, exposure=exposure
-        )
-
-    def decision_function(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        """The log-odds of `predict_proba`, or for softmax its logarithm."""
-        odds = self.model_.log_odds
-        return self._for_each_row(
-            X, lambda rows: squeezed(odds(rows)), offset=offset, exposure=exposure
-        )
-
-    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        """The likeliest class."""
-        return classify(self, X, self.model_.log_odds, {"offset": offset, "exposure": exposure})
 
     def predict_observed_proba(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         """The probability of each label as it would be recorded, noise and all."""

@@ -10,12 +10,14 @@ from oddsmith.designs import Explicit, Rows
 from oddsmith.errors import InputError
 from oddsmith.estimators.bases import BaseBasis, GaussianBasis, SigmoidBasis
 from oddsmith.estimators.classifiers import LogisticRegression, ProbitRegression
+from oddsmith.estimators.conditional import ConditionalLogisticRegression
 from oddsmith.estimators.discriminants import (
     BaseDiscriminant,
     FisherDiscriminant,
     GaussianClassifier,
 )
 from oddsmith.estimators.glm import GLM
+from oddsmith.estimators.ordinal import OrdinalRegression
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.regression import Regression
@@ -27,6 +29,8 @@ ESTIMATORS = {
         LogisticRegression,
         ProbitRegression,
         GLM,
+        OrdinalRegression,
+        ConditionalLogisticRegression,
         FisherDiscriminant,
         GaussianClassifier,
         GaussianBasis,

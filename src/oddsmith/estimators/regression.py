@@ -12,7 +12,7 @@ from oddsmith.estimators.base import Supervised, squeezed
 from oddsmith.features.formula import has_groups
 from oddsmith.features.model_frame import ModelFrame, continued, learn_frame, read_frame
 from oddsmith.features.target import Target
-from oddsmith.likelihoods import Likelihood
+from oddsmith.likelihoods import Likelihood, Ordinal
 from oddsmith.models import online
 from oddsmith.models.fit import fit
 from oddsmith.models.options import Options
@@ -20,6 +20,7 @@ from oddsmith.models.posterior import Posterior
 from oddsmith.models.predict import PerRow
 from oddsmith.models.problem import build_problem
 from oddsmith.models.regression import Regression
+from oddsmith.models.thresholds import posterior_of
 from oddsmith.sources.data_source import DataSource
 
 
@@ -32,6 +33,7 @@ def _require_same_classes(target: Target, classes: Any) -> None:
 def _check_exposure(likelihood: Likelihood, exposure: Any) -> None:
     """Its logarithm is added to the predictor, which multiplies only a mean or a hazard."""
     link = getattr(getattr(likelihood, "clean", likelihood), "link", None)
+    link = None if isinstance(likelihood, Ordinal) else link  # its predictor lowers the hazard
     if exposure is not None and not (link and link.name in ("log", "cloglog")):
         raise InputError(
             "An exposure multiplies the mean, which needs a log link, or for events cloglog. "
@@ -56,6 +58,10 @@ class BaseRegression(Supervised):
     def _likelihood(self, frame: ModelFrame) -> Likelihood:
         raise NotImplementedError
 
+    def _arranged(self, frame: ModelFrame) -> ModelFrame:
+        """With the classes and the rows in the order that the likelihood needs."""
+        return frame
+
     def _options(self, dispersion: float | str | None = 1.0) -> Options:
         return Options(
             prior=self.prior,
@@ -70,6 +76,14 @@ class BaseRegression(Supervised):
             random_state=self.random_state,
             grouped=isinstance(self.formula, str) and has_groups(self.formula),
         )
+
+    def _check_groups(self, options: Options, groups: Any) -> None:
+        if (groups is not None) != (options.errors == "cluster") and (
+            groups is None or options.errors or options.bayesian
+        ):
+            raise InputError(
+                "`groups` and errors='cluster' go together, with prior=None or 'jeffreys'."
+            )
 
     def _earlier(self) -> Regression | None:
         """The model whose posterior is the prior, if there is one."""
@@ -128,12 +142,7 @@ class BaseRegression(Supervised):
             Clusters, for clustered standard errors.
         """
         options = self._options()
-        if (groups is not None) != (options.errors == "cluster") and (
-            groups is None or options.errors or options.bayesian
-        ):
-            raise InputError(
-                "`groups` and errors='cluster' go together, with prior=None or 'jeffreys'."
-            )
+        self._check_groups(options, groups)
         roles = {
             "y": y,
             "sample_weight": sample_weight,
@@ -146,11 +155,12 @@ class BaseRegression(Supervised):
                 earlier, frame = online.with_new_levels(
                     earlier, self._carrying_on(earlier, data_source, roles)
                 )
+                frame = self._arranged(frame)
                 model = online.carried_on(earlier, online.following(earlier, frame, options))
             else:
                 request = self._request(self._labels, not options.bayesian)
                 request = replace(request, centre_products=options.automatic)
-                frame = learn_frame(data_source, roles, request)
+                frame = self._arranged(learn_frame(data_source, roles, request))
                 model = fit(build_problem(frame, self._likelihood_for(frame, roles), options))
             self._adopt(model, data_source)
         return self
@@ -217,7 +227,7 @@ class BaseRegression(Supervised):
     def posterior_(self) -> Posterior:
         views = self.model_.views  # so that what one access computes serves the next
         if "posterior" not in views:
-            views["posterior"] = Posterior(self.model_)
+            views["posterior"] = posterior_of(self.model_)
         return views["posterior"]  # type: ignore[no-any-return]
 
     @property
@@ -244,7 +254,7 @@ class BaseRegression(Supervised):
     @property
     def aliased_(self) -> list[str]:
         """The columns that were dropped because earlier ones determine them."""
-        return [self.model_.schema.layout.names[j] for j in self.model_.statistics.aliased]
+        return [self.model_.schema.layout.names[j] for j in self.model_.statistics.dropped]
 
     @property
     def converged_(self) -> bool:

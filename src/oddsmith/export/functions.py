@@ -14,9 +14,19 @@ from oddsmith.errors import InputError
 from oddsmith.export.algebra import Symbol
 from oddsmith.features.bands import Bands
 from oddsmith.features.bases import Basis, Bumps, Polynomial, Spline, Steps
-from oddsmith.likelihoods import Binomial, Likelihood
+from oddsmith.likelihoods import Binomial, Likelihood, Ordinal
 from oddsmith.likelihoods.families import Family, Gaussian
-from oddsmith.likelihoods.thresholds import Cauchit, Cloglog, Logit, LogRisk, Probit, Risk
+from oddsmith.likelihoods.ordinal import MIRRORS
+from oddsmith.likelihoods.thresholds import (
+    THRESHOLDS,
+    Cauchit,
+    Cloglog,
+    Logit,
+    Loglog,
+    LogRisk,
+    Probit,
+    Risk,
+)
 
 LARGEST_EXPONENT = 690.0  # leaves room to add up every class's odds
 
@@ -60,6 +70,8 @@ def inverse_link(likelihood: Likelihood, a: Symbol) -> tuple[Symbol, list[Symbol
             return normal_cdf(a), []
         case Binomial(Cloglog()):
             return 1 - bounded_exp(-bounded_exp(a)), []
+        case Binomial(Loglog()):
+            return bounded_exp(-bounded_exp(-a)), []
         case Binomial(Cauchit()):
             return a.apply("Atan") / math.pi + 0.5, []
         case Binomial(LogRisk()):
@@ -75,6 +87,20 @@ def inverse_link(likelihood: Likelihood, a: Symbol) -> tuple[Symbol, list[Symbol
         "Only a named link can be exported, not a SciPy distribution. "
         "Fit with a link such as 'logit', 'probit', 'cloglog' or 'cauchit'."
     )
+
+
+def ordered_class(likelihood: Ordinal, a: Symbol, position: int) -> Symbol:
+    """Its probability. Under a symmetric link the difference is taken where it keeps its digits."""
+    link, cuts = likelihood.link, likelihood.cuts.tolist()
+    if position == len(cuts):
+        return inverse_link(Binomial(THRESHOLDS[MIRRORS[link.name]]), a - cuts[-1])[0]
+    if position == 0:
+        return inverse_link(Binomial(link), cuts[0] - a)[0]
+    low, high = cuts[position - 1 : position + 1]
+    middle = (low + high) / 2 - a
+    middle, half = -abs(middle) if link.symmetric else middle, (high - low) / 2
+    upper, lower = (inverse_link(Binomial(link), middle + end)[0] for end in (half, -half))
+    return upper - lower
 
 
 def expand(basis: Basis | None, inputs: Sequence[Symbol]) -> Expansion:

@@ -8,9 +8,9 @@ import numpy as np
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
 from oddsmith.export.algebra import Algebra, Symbol
-from oddsmith.export.functions import bounded_exp, inverse_link
+from oddsmith.export.functions import bounded_exp, inverse_link, ordered_class
 from oddsmith.export.predictor import Predictor, Role
-from oddsmith.likelihoods import Binomial, Likelihood, Logistic, Softmax
+from oddsmith.likelihoods import Binomial, Likelihood, Logistic, Ordinal, Softmax
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.regression import Regression
 
@@ -37,8 +37,10 @@ class Prediction:
             role is not None for role in roles.values()
         ):
             raise InputError("Softmax and the discriminants take no offset or exposure.")
-        self.every_class = softmax and label is None
+        self.every_class = len(self.target.names) > 2 and label is None
         event = None if softmax else self.target.event
+        if self.likelihood.within_sets and label is not None:
+            raise InputError("A conditional model exports its score, so `label` does not apply.")
         self.position = event if label is None else self.target.position(label)
         model = self.model
         self.coefficients = model.mode if isinstance(model, Regression) else model.coefficients
@@ -48,6 +50,8 @@ class Prediction:
 
     @property
     def quantity(self) -> str:
+        if self.likelihood.within_sets:
+            return "score"
         return "mean" if self.target.classes is None else "probability"
 
     @property
@@ -65,6 +69,11 @@ class Prediction:
             odds = [bounded_exp(self.predictor(rival[None])) for rival in rivals]
             return self.checked(1 / (self.algebra.total(odds) + 1))
         a = self.predictor(coefficients)
+        if likelihood.within_sets:  # a probability would need the other rows of the set
+            return self.checked(a)
+        if isinstance(likelihood, Ordinal):
+            assert position is not None
+            return self.checked(ordered_class(likelihood, a, position))
         if position == 0 and isinstance(likelihood, Binomial) and likelihood.link.symmetric:
             a, position = -a, 1  # 1 − p would lose a rare event's digits
         mean, invalid = inverse_link(likelihood, a)

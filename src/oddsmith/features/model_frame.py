@@ -80,7 +80,7 @@ def learn_frame(data_source: DataSource, roles: Mapping[str, Any], request: Requ
 
     def look(complete: Collection[str] | None) -> tuple[Source[Batch], Any]:
         batches = raws.map(functools.partial(reader.for_fitting, complete=complete))
-        return batches, batches.sum(functools.partial(_first_look, recipe, request.labels))
+        return batches, batches.sum(functools.partial(_first_look, recipe, request))
 
     def required() -> frozenset[str] | None:
         return complete_columns(
@@ -123,7 +123,7 @@ def learn_frame(data_source: DataSource, roles: Mapping[str, Any], request: Requ
     tally = None if request.online or not target else target.classes
     if (outcome := outcome.with_class_weights(request.class_weight, tally)).weights:
         batches = batches.map(outcome.weighted)
-        target = batches.sum(functools.partial(TargetSurvey.of, as_labels=True))
+        target = batches.sum(functools.partial(TargetSurvey.of, as_labels=True, graded=True))
     offsets = tuple(role for role in ("offset", "exposure") if role in given)
     schema = Schema(reader, encoder, outcome, request.missing, offsets, inputs, findings)
     return ModelFrame(
@@ -216,13 +216,14 @@ def continued(schema: Schema, request: Request) -> Schema:
     return replace(schema, target=target, missing=request.missing)
 
 
-def _target_look(labels: bool | None, batch: Batch) -> tuple[Any, ...]:
-    groups = Tally.of(batch.groups, None) if batch.groups else None
-    return TargetSurvey.of(batch, labels), batch.left_out or None, (groups, batch.sampled)
+def _target_look(request: Request, batch: Batch) -> tuple[Any, ...]:
+    groups = Tally.of(batch.groups, None) if batch.groups and not request.sets else None
+    target = TargetSurvey.of(batch, request.labels, request.graded)
+    return target, batch.left_out or None, (groups, batch.sampled)
 
 
-def _first_look(recipe: TableRecipe | None, labels: bool | None, batch: Batch) -> tuple[Any, ...]:
-    target, *rest = _target_look(labels, batch)
+def _first_look(recipe: TableRecipe | None, request: Request, batch: Batch) -> tuple[Any, ...]:
+    target, *rest = _target_look(request, batch)
     if recipe:
         return target, *rest, recipe.look(batch, bool(target and target.classes))
     return target, *rest, [batch.features.shape[1]]
@@ -232,7 +233,7 @@ def _later_look(schema: Schema, batch: Batch) -> tuple[Any, ...]:
     unseen = UnseenValues()
     if isinstance(schema.encoder, TableEncoder):
         schema.encoder.design(batch, unseen)
-    return *_target_look(schema.target.classes is not None, batch), unseen
+    return *_target_look(Request(schema.target.classes is not None, graded=True), batch), unseen
 
 
 def _no_rows(left_out: Mapping[str, int]) -> InputError:

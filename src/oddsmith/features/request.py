@@ -29,6 +29,8 @@ class Request:
     centre_products: bool = False  # see `features.centring`
     intercept: bool = True
     class_weight: Any = None
+    graded: bool = False  # whether labels may be fractions, such as half stars
+    sets: bool = False  # whether the groups are sets, which are too many to be worth naming
 
     @property
     def response(self) -> tuple[Value, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.arrays import Array, Floats, total
-from oddsmith.errors import InputError, TooLargeError, listed, suggestion
+from oddsmith.errors import InputError, TooLargeError, listed, notify, suggestion
 from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column, level_codes, mention_respellings, respell, spell
 from oddsmith.features.text import read
@@ -61,15 +61,18 @@ class TargetSurvey:
     order: Sequence[str] = ()  # of the classes, if it was declared
 
     @classmethod
-    def of(cls, batch: Batch, as_labels: bool | None) -> "TargetSurvey | None":
-        """With `as_labels=None`, text and booleans are labels and numbers are not."""
+    def of(
+        cls, batch: Batch, as_labels: bool | None, graded: bool = False
+    ) -> "TargetSurvey | None":
+        """With `as_labels=None`, text and booleans are labels and numbers are not. Only
+        `graded` labels may be fractions."""
         column, weight = batch.target, batch.weight
         if column is None or not len(batch):
             return None
         mass = len(batch) if weight is None else float(weight.sum())
         offset = 0.0 if batch.offset is None else total(batch.offset, weight)
         if as_labels or (as_labels is None and not _is_numeric(column)):
-            _require_labels(column)
+            _require_labels(column, graded)
             codes = column.coded.values
             if column.levels is not None:
                 codes = np.argsort(np.argsort(column.names))[codes]
@@ -139,8 +142,8 @@ def _fingerprint(values: NDArray[Any], weight: Floats | None) -> int:
     )
 
 
-def _require_labels(column: Column) -> None:
-    if column.levels is None and column.values.dtype.kind == "f" and not column.dated:
+def _require_labels(column: Column, graded: bool) -> None:
+    if column.levels is None and column.values.dtype.kind == "f" and not (column.dated or graded):
         # A glance at a long column saves sorting one that is plainly continuous.
         glance = column.values[: 1000 * (len(column) > 10_000)]
         values = glance if len(glance) and (glance % 1).any() else column.coded.levels
@@ -244,6 +247,22 @@ class Target:
             return batch
         own = np.array(self.weights)[self.encode(batch.target).astype(np.intp)]
         return replace(batch, weight=own if batch.weight is None else own * batch.weight)
+
+    def in_order(self, order: Sequence[str]) -> "Target":
+        """With its classes in that order. Any in the order that it lacks are passed over."""
+        assert self.classes is not None
+        positions = self._positions(list(order))
+        present = [position for position in positions if position >= 0]
+        if len(set(present)) < len(present):
+            raise InputError(f"`order` names a class twice: {listed(order)}.")
+        if unplaced := [name for k, name in enumerate(self.names) if k not in present]:
+            raise InputError(f"`order` lacks {listed(unplaced)}, which {self.name!r} holds.")
+        if empty := [name for name, found in zip(order, positions, strict=True) if found < 0]:
+            notify(f"No row has the class {listed(empty)}, so the model is of the others alone.")
+        weights = tuple(self.weights[k] for k in present) if self.weights else ()
+        return Target(
+            self.name, self.classes[present], 1 if len(present) == 2 else None, 0, weights
+        )
 
     def position(self, label: Any, what: str = "The label") -> int:
         if (found := self._positions([spell(label)])[0]) < 0:

@@ -18,8 +18,8 @@ from oddsmith.likelihoods.base import AncillaryTerms, Likelihood, RowCurvature, 
 from oddsmith.likelihoods.binomial import Binomial, binomial
 from oddsmith.likelihoods.thresholds import THRESHOLDS, Jet, Threshold
 
-LINKS = {"logit": "logit", "probit": "probit", "cloglog": "loglog"}
-"""Each with its mirror image."""
+MIRRORS = {"logit": "logit", "probit": "probit", "cloglog": "loglog"}
+"""The links, each with its mirror image."""
 
 MEAN_GAP = 10.0
 """That of a gap's exponential prior, in the predictor's unit: as wide as the intercept's."""
@@ -272,7 +272,7 @@ class ProportionalOdds(Ordinal):
 def ordinal(link: str, gaps: Floats) -> Ordinal | Binomial:
     """Two classes have no gap. They are binomial, with P(y = 1) = 1 − F(−a)."""
     if not len(gaps):
-        return binomial(THRESHOLDS[LINKS[link]])
+        return binomial(THRESHOLDS[MIRRORS[link]])
     return (ProportionalOdds if link == "logit" else Ordinal)(THRESHOLDS[link], gaps)
 
 

@@ -25,6 +25,7 @@ class ArrangedFrame(ModelFrame):
     """Its `rows` are already encoded, and lie as its likelihood needs them."""
 
     rows: Source[Rows] = field(kw_only=True)
+    sets: dict[str, int] = field(kw_only=True)  # as in `FitStatistics`
 
 
 def dataset(frame: ModelFrame, weight_unit: float = 1.0) -> Dataset:

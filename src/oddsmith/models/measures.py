@@ -11,6 +11,7 @@ from oddsmith.covariance import Full
 from oddsmith.designs import Rows
 from oddsmith.errors import notify
 from oddsmith.features.model_frame import ModelFrame
+from oddsmith.models.data import ArrangedFrame
 from oddsmith.models.estimates import Estimate
 from oddsmith.models.problem import Problem, null_point
 from oddsmith.models.scrutiny import with_checks
@@ -50,6 +51,7 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
         n_strata=len(frame.strata.sizes) if frame.strata else 0,
         target_mean=_target_mean(frame) if describe else (),
         aliased=problem.aliased,
+        sets=frame.sets if isinstance(frame, ArrangedFrame) else {},
         on_edge=estimate.search.on_edge,
     )
     _warn(problem, found)

@@ -47,10 +47,14 @@ class Posterior(Gaussian):
         self.has_reference = model.likelihood.outputs > 1 and not model.bayesian
         self.first = int(self.has_reference)
 
+    def labels(self, columns: Integers) -> list[str]:
+        """The names of some of its `columns`."""
+        return [self.model.schema.layout.names[j] for j in columns]
+
     @functools.cached_property
     def names(self) -> list[str]:  # type: ignore[override]
         schema = self.model.schema
-        names = [schema.layout.names[j] for j in self.columns]
+        names = self.labels(self.columns)
         if self.model.likelihood.outputs == 1:
             return names
         return [f"{label}: {name}" for label in schema.target.names[self.first :] for name in names]

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, to_host, total
+from oddsmith.classical.parallel import parallel_tests
 from oddsmith.designs import Role, Rows
-from oddsmith.likelihoods import Likelihood
+from oddsmith.likelihoods import Likelihood, Ordinal
 from oddsmith.models.estimates import Estimate
 from oddsmith.models.problem import Problem
 from oddsmith.models.statistics import FitStatistics
+from oddsmith.priors.automatic import Kind
 
 SAMPLE_CELLS = 2**20
+UNPOOLED = (Kind.FIXED, Kind.WEAK, Kind.ADAPTIVE)
 
 
 def with_checks(problem: Problem, estimate: Estimate, found: FitStatistics) -> FitStatistics:
@@ -42,6 +45,7 @@ def with_checks(problem: Problem, estimate: Estimate, found: FitStatistics) -> F
         else None,
         balance=predicted / (target.mean * data.total_weight) if weighs else None,
         empty_cells=() if problem.options.bayesian else _empty_cells(problem),
+        parallel=_parallel(problem, likelihood, mode) if isinstance(likelihood, Ordinal) else {},
     )
 
 
@@ -58,6 +62,17 @@ def _sums(
         else 0,
         total(likelihood.mean(a), rows.weight) if weighs else 0,
     )
+
+
+def _parallel(problem: Problem, likelihood: Ordinal, mode: Floats) -> dict[int, tuple[float, int]]:
+    """Pooled levels and the curved parts of splines are not tested, and stay as fitted."""
+    layout, pooled = problem.layout, [kind not in UNPOOLED for kind in problem.term_priors]
+    tested = ~(layout.reference | layout.unseen_level) & (layout.term > 0)
+    if pooled:
+        tested &= ~np.array(pooled)[layout.term] & (layout.roles != Role.BASIS)
+    tested[list(problem.aliased)] = False
+    columns = np.flatnonzero(tested)
+    return dict(parallel_tests(problem.data, likelihood, mode, columns, layout.term[columns]))
 
 
 def _empty_cells(problem: Problem) -> tuple[int, ...]:

@@ -32,5 +32,13 @@ class FitStatistics:
     overdispersion: float | None = None  # Pearson's statistic over what the model expects of it
     balance: float | None = None  # the plug-in total over the targets', where they can differ
     empty_cells: tuple[int, ...] = ()  # the columns of crossed levels that no row has
+    # The score test of parallel thresholds and its degrees of freedom, by term and under 0 for all
+    parallel: dict[int, tuple[float, int]] = field(default_factory=dict)
+    sets: dict[str, int] = field(default_factory=dict)  # those used, and those left out by why
     target_mean: tuple[float, ...] = ()  # or each class's share, before any class weights
     null_intercept: float | None = None  # beside an offset, that of the model with no terms
+
+    @property
+    def dropped(self) -> list[int]:
+        """The `aliased` columns that users asked for. Rows in sets never have an intercept."""
+        return [j for j in self.aliased if j or not self.sets]

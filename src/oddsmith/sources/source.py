@@ -88,6 +88,25 @@ class Memory(Source[T]):
         return then(function(self.chunk))
 
 
+class Appended(Source[T]):
+    """The chunks of a source, and one more that is at hand."""
+
+    def __init__(self, first: Source[T], last: T) -> None:
+        self.first, self.last, self.slowness = first, last, first.slowness
+
+    def map(self, function: Callable[[T], U]) -> "Appended[U]":
+        return Appended(self.first.map(function), function(self.last))
+
+    def enumerated(self) -> "Appended[tuple[int, T]]":
+        return Appended(self.first.enumerated(), (-1, self.last))
+
+    def sum(self, function: Callable[[T], Any], then: Callable[[Any], Any] = unchanged) -> Any:
+        return then(add(self.first.sum(function), function(self.last)))
+
+    def kept(self) -> "Appended[T]":
+        return Appended(self.first.kept(), self.last)
+
+
 def blocks(n_rows: int, size: int) -> list[slice]:
     """Cut rows into an even number of equal blocks, none longer than `size`."""
     count = 1 if n_rows <= size else 2 * -(-n_rows // (2 * size))

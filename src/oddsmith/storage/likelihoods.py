@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
-from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Softmax, binomial
+from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood, Ordinal, Softmax, binomial
+from oddsmith.likelihoods.conditional import ConditionalLogit
 from oddsmith.likelihoods.families import FAMILIES, Family, NegativeBinomial, Tweedie
 from oddsmith.likelihoods.links import LINKS
+from oddsmith.likelihoods.ordinal import ordinal
 from oddsmith.likelihoods.thresholds import THRESHOLDS, Distribution
 from oddsmith.storage.fields import Node, take
 from oddsmith.storage.options import read_option, write_option
@@ -20,6 +23,10 @@ def write_likelihood(likelihood: Likelihood) -> Node:
             return write_likelihood(likelihood.clean) | {"label_noise": noise}
         case Softmax():
             return {"family": "softmax", "classes": likelihood.classes}
+        case Ordinal():
+            return {"family": "ordinal", "link": likelihood.link.name, "gaps": likelihood.gaps}
+        case ConditionalLogit():
+            return {"family": "conditional_logit"}
         case Binomial(Distribution(law)) if link := write_distribution(law):
             return {"family": "binomial", "link": link}
         case Binomial(threshold) if threshold in THRESHOLDS.values():
@@ -47,6 +54,10 @@ def _read_family(node: Node) -> Likelihood:
     match node["family"], node.get("link", ""):
         case "softmax", _:
             return Softmax(take(node, "classes", int))
+        case "ordinal", "logit" | "probit" | "cloglog" as link:
+            return ordinal(link, take(node, "gaps", Floats).ravel())
+        case "conditional_logit", _:
+            return ConditionalLogit()
         case "binomial", dict(link):
             return binomial(Distribution(read_distribution(link)))
         case "binomial", link:

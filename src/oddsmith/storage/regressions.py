@@ -2,6 +2,7 @@
 
 from oddsmith.arrays import Floats
 from oddsmith.covariance import GivenCovariance
+from oddsmith.models.ordinal import record_for
 from oddsmith.models.regression import Regression, Shared
 from oddsmith.models.statistics import FitStatistics
 from oddsmith.objectives import Penalty, Quadratic
@@ -33,10 +34,11 @@ def write_regression(model: Regression) -> Node:
 
 
 def read_regression(node: Node) -> Regression:
-    return Regression(
+    likelihood = read_likelihood(node["likelihood"])
+    return record_for(likelihood)(
         schema=read_schema(node["inputs"]),
         centre=take(node, "centre", Floats),
-        likelihood=read_likelihood(node["likelihood"]),
+        likelihood=likelihood,
         dispersion=take(node, "dispersion", float),
         prior=take(node, "prior", str | None),
         kind=take(node, "method", str),
@@ -65,18 +67,24 @@ def _write_posterior(posterior: GaussianPosterior) -> Node:
         "prior_precision": posterior.prior.precision,
         "robust_covariance": sandwich and sandwich.matrix,
         "directions": posterior.directions,
+        "gap_directions": posterior.ancillary,
         "draws": optional(_write_draws, posterior.draws),
     }
 
 
 def _write_draws(draws: Draws) -> Node:
     others = [{"name": name, "values": values} for name, values in draws.others.items()]
-    return {"coefficients": draws.coefficients, "others": others}
+    return {"coefficients": draws.coefficients, "others": others, "log_gaps": draws.ancillary}
+
+
+def _added(node: Node, key: str) -> Floats | None:
+    """An array that older files lack."""
+    return take(node, key, Floats | None) if key in node else None
 
 
 def _read_draws(node: Node) -> Draws:
     others = {take(own, "name", str): take(own, "values", Floats) for own in node["others"]}
-    return Draws(take(node, "coefficients", Floats), others)
+    return Draws(take(node, "coefficients", Floats), others, _added(node, "log_gaps"))
 
 
 def _read_posterior(node: Node) -> GaussianPosterior:
@@ -92,6 +100,7 @@ def _read_posterior(node: Node) -> GaussianPosterior:
         take(node, "directions", Floats | None),
         None if robust is None else GivenCovariance(robust, len(point)),
         optional(_read_draws, node["draws"]),
+        ancillary=_added(node, "gap_directions"),
     )
 
 
@@ -121,6 +130,11 @@ def write_statistics(statistics: FitStatistics) -> Node:
         "overdispersion": statistics.overdispersion,
         "balance": statistics.balance,
         "empty_cells": statistics.empty_cells,
+        "sets": statistics.sets,
+        "parallel_tests": [
+            {"term": term, "statistic": statistic, "df": freedom}
+            for term, (statistic, freedom) in statistics.parallel.items()
+        ],
     }
 
 
@@ -150,6 +164,11 @@ def read_statistics(node: Node) -> FitStatistics:
         overdispersion=take(node, "overdispersion", float | None),
         balance=take(node, "balance", float | None),
         empty_cells=tuple(take(node, "empty_cells", list[int])),
+        sets=take({"sets": {}} | node, "sets", dict[str, int]),
+        parallel={
+            take(test, "term", int): (take(test, "statistic", float), take(test, "df", int))
+            for test in node.get("parallel_tests", ())
+        },
     )
 
 
