@@ -5,20 +5,23 @@ on them, unless the level is rare. What changes is how levels go with each other
 """
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solve_triangular
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.covariance.base import IndefiniteError
-from oddsmith.covariance.full import Full
+from oddsmith.covariance.full import Full, cholesky
 from oddsmith.covariance.pattern import Lower, Pattern
 from oddsmith.covariance.sparse import Sparse, SparseStructure
 
 FEWEST_ROWS = 5
+
+HARMLESS = 0.05
+"""A pool is not split if it takes no more than this share from any level's variance."""
 
 C = TypeVar("C", Full, Sparse)
 
@@ -40,7 +43,7 @@ def pooled(curvature: C, precision: Floats, levels: Mask, support: Support) -> C
     if border is not None or (support.pools >= 0).any():
         changed = curvature if border is None else curvature.with_border(border)
         changed = _apart(changed, support.numbers & (support.pools >= 0))
-        curvature = _rebuilt(curvature, changed, precision, levels, _pooling(support.pools))
+        curvature = _rebuilt(curvature, changed, precision, levels, support)
     return _unlinked(curvature, precision, support) if isinstance(curvature, Sparse) else curvature
 
 
@@ -105,32 +108,52 @@ def _apart(curvature: C, rare: Mask) -> C:
     return curvature.with_border(curvature.border * kept)
 
 
-def _pooling(pools: Integers) -> Callable[[Floats, Floats], Floats]:
-    """A pool's columns share their regression, each as far as the rows determine it."""
-    rare = np.flatnonzero(pools >= 0)
+def _pooled_lean(
+    lean: Floats, loadings: Floats, spread: Floats, shares: Floats, support: Support
+) -> Floats:
+    """Like columns share a regression, each by the `shares` of it that the rows determine.
 
-    def pool(lean: Floats, determined: Floats) -> Floats:
-        if len(rare):
-            members, shares = _indicators(pools[rare]), determined[rare].clip(1e-12)
-            sums = lean[..., rare].reshape(-1, len(rare)) @ members / (shares @ members)
-            sums[:, 0] = 0  # the first pool has too few rows even so
-            lean[..., rare] = sums[:, pools[rare]].reshape(*lean.shape[:-1], -1) * shares
-        return lean
+    `loadings` @ `lean` has the columns' moves with independent standard normals, and `spread` is
+    their own standard deviation beside those.
+    """
+    counts, pools = support.counts.column_diagonal(), support.pools
+    lean[..., pools == 0] = 0  # that pool has too few rows even so
 
-    return pool
+    def share_out(columns: Integers) -> None:
+        own, weight = lean[..., columns], shares[columns].clip(1e-12)
+        together = own.sum(axis=-1, keepdims=True) * (weight / weight.sum())
+        lost = (loadings @ (own - together).reshape(len(own), -1)).reshape(-1, len(columns))
+        if ((lost / spread[columns]) ** 2).sum(axis=0).max() > HARMLESS:
+            widest = np.linalg.eigh(lost @ lost.T)[1][:, -1] @ lost
+            order = columns[np.argsort(widest / weight, kind="stable")]
+            before = np.cumsum(counts[order])
+            cuts = np.flatnonzero(np.minimum(before, before[-1] - before) >= FEWEST_ROWS) + 1
+            if len(cuts):
+                for half in np.split(order, [cuts[len(cuts) // 2]]):
+                    share_out(half)
+                return
+        lean[..., columns] = together
+
+    for pool in np.unique(pools[pools > 0]):
+        share_out(np.flatnonzero(pools == pool))
+    return lean
 
 
-def _rebuilt(
-    old: C, new: C, precision: Floats, levels: Mask, change: Callable[[Floats, Floats], Floats]
-) -> C:
-    """With the `levels`' block of `new`, and their regression on the rest after a `change`."""
+def _rebuilt(old: C, new: C, precision: Floats, levels: Mask, support: Support | None = None) -> C:
+    """With the `levels`' block of `new`, and their old regression on the rest, but for the rare
+    ones that a `support` names."""
     columns, head = old.unknowns()[0], old.border.shape[1]
     rest, given = np.flatnonzero(~levels[columns[:head]]), np.where(levels, precision, np.inf)
     before, finite = old.inverse(given), np.where(given < np.inf, given, 0)
     lean = before.solve(old.unflattened(old.border[:, rest].T))
     schur = old.border[np.ix_(rest, rest)] - old.flattened(lean) @ old.border[:, rest]
-    dimensions = max(1, old.shape[0] - 1)
-    lean = change(lean, 1 - finite * before.variances().sum(axis=0) / dimensions)
+    if support and (support.pools >= 0).any():
+        variances = before.variances().sum(axis=0) / max(1, old.shape[0] - 1)
+        own = precision[columns[rest]]
+        lower = cholesky(schur, np.minimum(own, 1e100))
+        loadings = solve_triangular(lower, np.eye(len(rest)), lower=True)
+        spread = np.sqrt(np.where(variances > 0, variances, np.inf))
+        lean = _pooled_lean(lean, loadings, spread, 1 - finite * variances, support)
     new = _definite(old, new, given)
     cross = new.flattened((new.times(lean) + finite * lean) * levels)
     corner = schur + new.flattened(lean) @ cross.T
@@ -178,4 +201,4 @@ def _unlinked(curvature: Sparse, precision: Floats, support: Support) -> Sparse:
     with contextlib.suppress(IndefiniteError):
         (matched := new.plus_diagonal(change[new.unknowns()[0]])).inverse(given)
         new = matched
-    return _rebuilt(curvature, new, precision, tail, lambda lean, _: lean)
+    return _rebuilt(curvature, new, precision, tail)

@@ -30,13 +30,17 @@ from oddsmith.designs import Design
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
 
-SOLVED = 1e-6
-"""The squared error at which conjugate gradients stop, as a share of the squared solution."""
+SOLVED, ROUGH = 1e-6, 1e-4
+"""The squared error at which conjugate gradients stop, as a share of the squared solution. During a
+fit it may be rough, for the next step makes up for it."""
 
 
 @dataclass(frozen=True, eq=False)
 class SparseStructure:
+    """During a fit, `recent` keeps the last inverse's `lean`, from which the next one starts."""
+
     pattern: Pattern
+    recent: list[Floats] | None = None
     exact = True
 
     def gather(self, design: Design, rows: RowCurvature, single: bool = False) -> "Sparse":
@@ -157,8 +161,16 @@ class Sparse(Curvature):
         order = np.append(index[old.order], np.setdiff1d(np.arange(width), index))
         return self.on(Pattern.unlinked(order, old.head, old.outputs).with_pairs(index[old.pairs]))
 
+    def anonymous(self) -> "Sparse":
+        """So that its inverse owes nothing to the fit, and is the same once it has been saved."""
+        return Sparse(SparseStructure(self.form.pattern), self.border, self.values)
+
     def inverse(self, precision: Floats) -> "Eliminated":
         return Eliminated(self, precision)
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->j", left, right))
 
 
 class Eliminated(Inverse):
@@ -180,7 +192,10 @@ class Eliminated(Inverse):
         if not (self.factor[diagonal] < np.inf).all():
             raise IndefiniteError
         corner, cross = curvature.border[:head], curvature.border[head:]
-        self.lean, residual = self._given_head(cross, corner.diagonal() + precision)
+        recent, whole = self.form.recent, corner.diagonal() + precision
+        self.lean, residual = self._given_head(cross, whole, *(recent or ()))
+        if recent is not None:
+            recent[:] = [self.lean]
         schur = corner - self.lean.T @ (cross if residual is None else cross + residual)
         free = np.flatnonzero(precision < np.inf)
         lower = cholesky(schur[free][:, free], precision[free])
@@ -198,24 +213,34 @@ class Eliminated(Inverse):
         kernels().backward(*self._lower, self.factor, vectors)
         return vectors
 
-    def _given_head(self, vectors: Floats, whole: Any = np.inf) -> tuple[Floats, Floats | None]:
+    def _given_head(
+        self, vectors: Floats, whole: Any = np.inf, guess: Floats | None = None
+    ) -> tuple[Floats, Floats | None]:
         """C⁻¹ times each column, and the residual. Where the product with the solution is to be
         taken from a `whole`, the error must be small beside what is left."""
-        direction = self._preconditioned(vectors)
         if self.is_exact:
-            return direction, None
-        solution, residual, taken = np.zeros_like(vectors), vectors.copy(), 0.0
-        size = np.einsum("ij,ij->j", residual, direction)
+            return self._preconditioned(vectors), None
+        if guess is None:
+            solution, residual = np.zeros_like(vectors), vectors.copy()
+        else:
+            solution = guess * (self.factor[self._diagonal, None] > 0)
+            residual = vectors - kernels().times(*self._lower, self._values, solution)
+        taken, direction = _dots(solution, vectors + residual), np.zeros_like(vectors)
+        size: Any = np.inf
+        tolerance = SOLVED if self.form.recent is None else ROUGH
         for _ in range(500):
-            change = kernels().times(*self._lower, self._values, direction)
-            length = size / (np.einsum("ij,ij->j", direction, change) + 1e-300)
-            solution += length * direction
-            residual -= length * change
-            step, taken = self._preconditioned(residual), taken + length * size
-            size, before = np.einsum("ij,ij->j", residual, step), size
-            if (size <= SOLVED * np.clip(whole - taken, 1e-12 * taken, taken)).all():
+            step, before = self._preconditioned(residual), size
+            size = _dots(residual, step)
+            if (
+                size <= tolerance * np.minimum(np.maximum(whole - taken, 1e-12 * taken), taken)
+            ).all():
                 return solution, residual
             direction = step + size / (before + 1e-300) * direction
+            change = kernels().times(*self._lower, self._values, direction)
+            length = size / (_dots(direction, change) + 1e-300)
+            solution += length * direction
+            residual -= length * change
+            taken = taken + length * size
         raise IndefiniteError
 
     def solve(self, vectors: Floats) -> Floats:

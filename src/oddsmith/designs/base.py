@@ -30,7 +30,9 @@ class Profile(NamedTuple):
             return max(1024, 2**27 // (self.width + 8 * outputs))
         entries = self.dense + self.sparse
         cached = max(256, min(2**20 / entries, 2**16, 2**17 / outputs))
-        return int(max(cached, (16 * self.width + 4 * result_cells / outputs) / entries))
+        return int(
+            max(cached, min(2**19, (16 * self.width + 4 * result_cells / outputs) / entries))
+        )
 
 
 def weighted_medians(matrix: Floats, weight: Floats | None) -> Floats:

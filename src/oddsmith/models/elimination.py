@@ -1,14 +1,18 @@
 """Choosing the sparse structure: which columns stay dense, and the order of the others."""
 
+import copy
+import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.covariance import SparseStructure
 from oddsmith.covariance.pattern import Pattern
-from oddsmith.designs import Layout, Rows
+from oddsmith.designs import Explicit, Layout, Mixed, Rows
 from oddsmith.objectives import Dataset
+from oddsmith.sources.source import Memory, blocks
 
 LONG_FACTOR = 256
 """With no more columns than this beside the longest factor, all of them are kept dense."""
@@ -42,9 +46,32 @@ def sparse_structure(data: Dataset, layout: Layout, outputs: int) -> SparseStruc
         np.array(pair) for bar in layout.bars for pair in itertools.combinations(bar.columns, 2)
     ]
     pattern = Pattern.unlinked(order, int(head.sum()), outputs)
-    return SparseStructure(
-        covering(pattern.with_pairs(np.hstack(pairs)) if pairs else pattern, data)
+    pattern = pattern.with_pairs(np.hstack(pairs)) if pairs else pattern
+    return SparseStructure(covering(pattern, data), recent=[])
+
+
+def arranged(data: Dataset, pattern: Pattern) -> Dataset:
+    """Rows in memory, in the order of their first level. A sweep then reads that factor's part of
+    a matrix from end to end, and not at random."""
+    if not (
+        isinstance(data.source, Memory) and isinstance(design := data.source.chunk.design, Mixed)
+    ):
+        return data
+    rows, sizes = data.source.chunk, np.diff(design.entries.starts)
+    if not sizes.min() == sizes.max() > 0:  # a matrix, which names no factors
+        return data
+    places = pattern.place[design.split :].astype(np.int32)
+    places[places < pattern.head] = len(pattern.place)
+    firsts = functools.reduce(np.minimum, places[design.entries.columns].reshape(len(rows), -1).T)
+    order = np.sort(firsts.astype(np.int64) << 32 | np.arange(len(rows))) & (2**32 - 1)
+    dense = np.empty((len(rows), design.split))
+    for part in blocks(len(rows), 2**13):
+        dense[part] = design.dense[part].matrix()
+    moved = copy.copy(data)
+    moved.source = Memory(
+        replace(rows, design=Mixed(Explicit(dense), design.entries, design.tail))[order]
     )
+    return moved
 
 
 def covering(pattern: Pattern, data: Dataset) -> Pattern:

@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith.arrays import Floats, to_device, to_host
 from oddsmith.classical.firth import firth_mode
 from oddsmith.classical.separation import SeparationWatch
+from oddsmith.covariance import SparseStructure
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
 from oddsmith.likelihoods.families import Gaussian
@@ -29,6 +30,13 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     plan, guided, guess = warm_start(plan, objective, problem.start)
     if options.tol or not options.bayesian:  # standard errors are read to more digits
         plan = replace(plan, slack=0.0)
+    slack = plan.slack
+    if (
+        options.posterior == "auto"
+        and not options.tol
+        and isinstance(plan.structure, SparseStructure)
+    ):
+        plan = replace(plan, slack=problem.start.size / 100)  # EP's sweeps go on from here
     search = find_mode if options.bayesian or options.prior is None else firth_mode
 
     def attempts() -> Iterator[tuple[Plan, Objective, Floats]]:
@@ -50,7 +58,7 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
         )
     if isinstance(plan.watch, SeparationWatch):
         plan.watch.conclude(mode)
-    later = replace(plan, solver="auto", max_steps=None, watch=None, ceiling=np.inf)
+    later = replace(plan, solver="auto", max_steps=None, watch=None, ceiling=np.inf, slack=slack)
     loss = problem.target.loss.with_ancillary(mode.ancillary)
     return replace(problem, target=replace(problem.target, loss=loss, plan=later)), mode
 

@@ -16,8 +16,10 @@ from oddsmith.designs import Rows
 from oddsmith.likelihoods.quadrature import hermite
 from oddsmith.posterior.approximation import Matcher, over_blocks
 from oddsmith.posterior.conditional import Conditional
+from oddsmith.posterior.sites import PIECE
+from oddsmith.sources.source import blocks
 
-_NODES, _WEIGHTS = hermite(12)
+_NODES, _WEIGHTS = hermite(10)
 
 
 class Correction(NamedTuple):
@@ -75,17 +77,18 @@ def _log_ratios(
         return None
     assert matcher.covariance
     variance, (shift, curvature) = matcher.covariance.of_rows(rows.design, 1), kept[key]
-    a = rows.predictor(matcher.mean) + np.sqrt(variance) * _NODES[:, None]
-    logs = a * (curvature * a / 2 - shift) - matcher.likelihood.terms(a, rows.target).loss
-    logs *= (power := matcher.power(rows))
-    ratios = np.exp(np.fmax(logs - np.nanmax(logs, axis=0), -700))
-    ratios /= _WEIGHTS @ ratios
-    copies, sums = (
-        rows.weighted(1 / (power * matcher.dispersion)),
-        np.zeros((len(_NODES), own.shape[1])),
-    )
-    for variances, part in zip(own, rows.design.apply(own), strict=True):
-        # r departs from one at third order, so a correlation ρ with z leaves ρ³ of that.
-        shared = np.minimum(part / variance, 1 - 1e-9) ** 1.5
-        sums += rows.design.adjoint(copies * np.log1p(shared * (ratios - 1))) * (variances > 0)
-    return sums
+    mean, power = rows.predictor(matcher.mean), matcher.power(rows) * np.ones(len(rows))
+    copies = rows.weighted(1 / (power * matcher.dispersion))
+    # r departs from one at third order, so a correlation ρ with z leaves ρ³ of that.
+    shared = np.minimum(rows.design.apply(own) / variance, 1 - 1e-9)
+    shared *= np.sqrt(shared)
+    logs = np.empty((len(own), len(_NODES), len(rows)))
+    for part in blocks(len(rows), PIECE):
+        a = mean[:, part] + np.sqrt(variance[:, part]) * _NODES[:, None]
+        ratios = a * (curvature[:, part] * a / 2 - shift[:, part])
+        ratios -= matcher.likelihood.terms(a, rows.target[part]).loss
+        ratios = np.exp(np.fmax(power[part] * (ratios - np.fmax.reduce(ratios)), -700))
+        excess = ratios / (_WEIGHTS @ ratios) - 1
+        logs[..., part] = copies[part] * np.log(1 + shared[:, None, part] * excess)
+    sums = [rows.design.adjoint(v) * (w > 0) for v, w in zip(logs, own, strict=True)]
+    return np.asarray(sum(sums))

@@ -91,7 +91,11 @@ def _corrected(best: Conditional) -> tuple[Conditional, Correction | None]:
         target, change = replace(best.target, tilt=found.score), found.score - best.target.tilt
         if np.abs(change @ principal_axes(best)).max() < NEAR:
             break
-        best = settle(target, best.state, refine=True, tolerance=4 * NEGLIGIBLE)
+        before, best = best, settle(target, best.state, refine=True, tolerance=4 * NEGLIGIBLE)
+        # The correction grows about as the groups' variance does.
+        growth = found.score * (best.theta - before.theta)
+        if np.abs(growth @ principal_axes(best)).max() < NEAR / 2:
+            break
     return best, found
 
 

@@ -16,6 +16,10 @@ from oddsmith.arrays import Floats, Integers
 from oddsmith.covariance.base import CORRELATED_OUTPUTS
 from oddsmith.likelihoods import Likelihood, Logistic, RowCurvature, cubature
 from oddsmith.likelihoods.base import RowMatrices
+from oddsmith.sources.source import blocks
+
+PIECE = 4096
+"""So many rows' values at every quadrature node stay in cache."""
 
 _CONTEST = Logistic()
 
@@ -97,6 +101,16 @@ def propagated(
 ) -> Site:
     """EP's site for one predictor. `near` is its mean and variance in the posterior, `without` is
     its cavity, and the row's factor is its likelihood to the `power`."""
+    if len(y) > 2 * PIECE:
+
+        def piece(rows: slice) -> Floats:
+            a, variance, mean, wider = (v[..., rows] for v in (*near, *without))
+            own = power[rows] if np.ndim(power) else power
+            site = propagated(likelihood, y[rows], (a, variance), (mean, wider), own)
+            return np.array([site.expected, site.gradient, site.curvature.diagonal, site.value])
+
+        found = np.concatenate(list(map(piece, blocks(len(y), PIECE))), axis=-1)
+        return Site(found[0], found[1], RowCurvature(found[2]), found[3])
     (a, variance), mean, wider = near, without[0], without[1][0]
     value, first, second = likelihood.smoothed(mean, wider, y, near, power)
     curvature = second().diagonal

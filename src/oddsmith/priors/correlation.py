@@ -60,6 +60,16 @@ class Correlation:
         pairs = itertools.combinations(range(len(self.columns)), 2)
         return {pair: self.structure.joining(self.columns[list(pair)]) for pair in pairs}
 
+    @functools.cached_property
+    def _recent(self) -> dict[bytes, tuple[Floats, Floats, Floats]]:
+        return {}
+
+    def _recalled(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """`_at`. One θ serves several steps."""
+        if (key := theta[self.parts].tobytes()) not in self._recent:
+            self._recent[key] = self._at(theta)
+        return self._recent[key]
+
     def _at(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """What standardises each effect, R⁻¹, and R's derivatives in its own parts of θ."""
         size, own = len(self.columns), theta[..., self.parts]
@@ -69,7 +79,7 @@ class Correlation:
 
     def precision(self, theta: Floats) -> tuple[Floats, Sparse]:
         """Each effect's diagonal entry, and all those off the diagonal."""
-        scaling, inverse, _ = self._at(theta)
+        scaling, inverse, _ = self._recalled(theta)
         matrix = inverse * np.outer(scaling, scaling)
         first, *others = (joint * matrix[pair] for pair, joint in self._joints.items())
         return matrix.diagonal(), sum(others, first)
@@ -93,7 +103,7 @@ class Correlation:
         self, theta: Floats, mean: Floats, variances: Floats, covariance: Covariance
     ) -> JointMatch:
         """It takes the place of the blocks' own."""
-        scaling, inverse, changes = self._at(theta)
+        scaling, inverse, changes = self._recalled(theta)
         size, z = len(self.columns), mean[:, self.columns] * scaling[:, None]
         spread = np.diag(variances[:, self.columns].sum(axis=(0, 2)))
         for (first, second), joint in self._joints.items():
@@ -105,7 +115,7 @@ class Correlation:
         both = rates @ inverse
         moments = squares + spread * np.outer(scaling, scaling)
         return JointMatch(
-            (np.tensordot(both, moments) - count * np.trace(rates, axis1=1, axis2=2)) / 2,
+            ((both * moments).sum(axis=(1, 2)) - count * rates.trace(0, 1, 2)) / 2,
             np.einsum("aij,bji->ab", rates, both @ squares) / 2,
             -(scaling[:, None] * both)[:, None] @ z,
         )
