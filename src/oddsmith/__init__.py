@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from oddsmith.estimators.ordinal import OrdinalRegression as OrdinalRegression
     from oddsmith.posterior.density import laplace as laplace
     from oddsmith.posterior.distribution import Gaussian as Gaussian
+    from oddsmith.priors.lasso import Lasso as Lasso
     from oddsmith.priors.normal import Normal as Normal
 
 __version__ = "0.1.0"
@@ -42,6 +43,7 @@ _HOMES = {
     "GaussianBasis": "estimators.bases",
     "GaussianClassifier": "estimators.discriminants",
     "InputError": "errors",
+    "Lasso": "priors.lasso",
     "LogisticRegression": "estimators.classifiers",
     "ModelFileError": "errors",
     "Normal": "priors.normal",

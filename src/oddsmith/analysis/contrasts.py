@@ -110,6 +110,8 @@ def estimates_of(
     ends = np.quantile(flat, [(1 - level) / 2, (1 + level) / 2], axis=0)
     columns["lower"], columns["upper"] = np.exp(ends) if ratio else ends
     columns[f"P(>{1 if ratio else 0})"] = (flat > 0).mean(axis=0)
+    if not model.posterior.draws:  # a truncated Gaussian's are independent
+        return columns
     draws = flat.reshape(*chains.shape[:2], -1)
     return columns | {"R-hat": r_hat(draws), "ESS": effective_size(draws).round()}
 

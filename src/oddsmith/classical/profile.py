@@ -1,19 +1,18 @@
 """Maximum likelihood of what is estimated beside the coefficients, in turn with them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.designs import Rows
 from oddsmith.likelihoods import LabelNoise
-from oddsmith.objectives import NuisanceDerivatives, Objective
+from oddsmith.objectives import Loss, NuisanceDerivatives, Objective
 from oddsmith.priors import NoiseRatePrior
 from oddsmith.solvers import Plan, Result, find_mode
 
 MAX_ROUNDS = 100
-_FARTHEST = 14.0
+FARTHEST = 14.0
 
 
 def with_nuisance(
@@ -28,16 +27,13 @@ def with_nuisance(
         loss, value = objective.loss, objective.loss.likelihood.nuisance
         assert value is not None
         assert mode.curvature
-        gradient, curvature, coupling = _derivatives(objective, mode.point)
-        if isinstance(loss.likelihood, LabelNoise):  # a weak signal leaves the rate undetermined
-            _, first, second = NoiseRatePrior().log_density(value)
-            gradient, curvature = gradient - first, curvature - second
+        gradient, curvature, coupling = derivatives(loss, mode.point)
         response = -objective.inverse(mode.curvature).solve(coupling)
         curvature = max(curvature + float(np.vdot(coupling, response)), 1e-300)
         # A step is at most one unit, and at most half of the last if it turns back.
         reach = 1.0 if step * gradient <= 0 else abs(step) / 2
         step = float(np.clip(-gradient / curvature, -reach, reach))
-        step = min(max(value + step, -_FARTHEST), _FARTHEST) - value
+        step = min(max(value + step, -FARTHEST), FARTHEST) - value
         if not mode.converged or -gradient * step < max(plan.tolerance, 1e-12):
             break
         loss = replace(loss, likelihood=loss.likelihood.with_nuisance(value + step))
@@ -47,8 +43,8 @@ def with_nuisance(
     return objective, replace(mode, history=history), 1 / curvature, response
 
 
-def _derivatives(objective: Objective, point: Floats) -> Any:
-    likelihood = objective.loss.likelihood
+def derivatives(loss: Loss, point: Floats) -> NuisanceDerivatives:
+    likelihood = loss.likelihood
 
     def block(rows: Rows) -> NuisanceDerivatives:
         a, y = rows.predictor(point), rows.target
@@ -56,7 +52,11 @@ def _derivatives(objective: Objective, point: Floats) -> Any:
             rows, likelihood, likelihood.terms(a, y), lambda other: other.terms(a, y)
         )
 
-    return objective.loss.data.sweep(block, outputs=len(point))
+    gradient, curvature, coupling = loss.data.sweep(block, outputs=len(point))
+    if isinstance(likelihood, LabelNoise):  # a weak signal leaves the rate undetermined
+        _, first, second = NoiseRatePrior().log_density(likelihood.nuisance)
+        gradient, curvature = gradient - first, curvature - second
+    return NuisanceDerivatives(gradient, curvature, coupling)
 
 
 def with_pearson(

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from oddsmith.arrays import Floats, Integers, namespace, to_host
 from oddsmith.covariance import Full, GivenCovariance
-from oddsmith.covariance.full import Cholesky, flattened, unflattened
+from oddsmith.covariance.full import flattened, unflattened
 from oddsmith.designs import Explicit, Rows
 from oddsmith.errors import InputError
 from oddsmith.features.strata import Strata
@@ -53,7 +53,7 @@ def with_errors(
     if likelihood.ancillary is not None:
         return _with_ancillary(posterior, loss, kind, copies, observations, n_groups, strata)
     needs_bread, covariance = not likelihood.canonical and kind != "HC3", posterior.inverse_hessian
-    assert isinstance(covariance, Cholesky)
+    assert covariance
 
     def block(rows: Rows) -> tuple[Any, ...]:
         a = rows.predictor(point)
@@ -78,7 +78,7 @@ def with_errors(
 
     bread, meat = data.sweep(block, size * (size + min(n_groups, 10_000)), outputs)
     prior, dispersion = posterior.prior, loss.dispersion
-    inverse = (bread * (1 / dispersion)).inverse(prior.precision) if bread else covariance
+    inverse = posterior.inverse_of(bread * (1 / dispersion)) if bread else covariance
     outer = flattened(inverse.solve(unflattened(np.eye(size), outputs)))
     used = effective_parameters(inverse.variances(), prior.precision)
     meat = meat if kind == "cluster" else meat.matrix.matrix()

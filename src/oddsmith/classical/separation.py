@@ -15,6 +15,7 @@ from oddsmith.designs import Layout, Rows
 from oddsmith.errors import SeparationError
 from oddsmith.likelihoods import LabelNoise
 from oddsmith.objectives import Loss
+from oddsmith.objectives.constraints import Constraints
 from oddsmith.solvers import Result
 
 _ZERO = 1e-8
@@ -26,10 +27,18 @@ _MOST_NAMED = 12
 class SeparationWatch:
     """Watches a solver's steps. `classes` names the outputs, and `event` what a rise favours."""
 
-    def __init__(self, loss: Loss, layout: Layout, free: Mask, classes: Sequence[str]) -> None:
-        self.loss, self.layout, self.classes = loss, layout, classes
+    def __init__(
+        self,
+        loss: Loss,
+        layout: Layout,
+        free: Mask,
+        classes: Sequence[str],
+        constraints: Constraints | None = None,
+    ) -> None:
+        self.loss, self.layout, self.classes, self.constraints = loss, layout, classes, constraints
         # A reference level is in the span of the rest, and may be the one to name.
         self.usable = (free | layout.reference) & ~layout.unseen_level
+        self.usable &= free | (constraints is None)  # constraints take it to be zero
         self.cleared = not loss.likelihood.separable
 
     def __call__(self, number: int, step: Floats, predicted_decrease: float) -> None:
@@ -78,6 +87,8 @@ class SeparationWatch:
     def _search(self, usable: Mask) -> None:
         """Raise if there is a direction among these columns, naming each that there is."""
         program = _Program(self.loss, np.flatnonzero(usable), self._spread())
+        if self.constraints:
+            program.allow_only(self.constraints)
         found = dict[str, int]()
         for _ in range(_MOST_NAMED):
             if len(found) >= _MOST_NAMED or (direction := program.solve()) is None:
@@ -115,6 +126,17 @@ class _Program:
         self.constraints = [self.data.on_sample(_ROWS_A_ROUND, lambda s: s.source.sum(self._first))]
         self.found = np.zeros(self.constraints[0].shape[1])
         self.decreases = self._examine(self.found)[0]
+
+    def allow_only(self, constraints: Constraints) -> None:
+        """The directions that never reach a limit."""
+        places = self.columns + self.data.profile.width * np.arange(self.outputs)[:, None]
+        rows = constraints.matrix[:, places.ravel()] / np.tile(self.spread, self.outputs)
+        rows = sparse.csr_array(rows)
+        rows.resize(len(constraints), len(self.found))
+        self.constraints += [
+            rows[np.isfinite(constraints.lower)],
+            -rows[np.isfinite(constraints.upper)],
+        ]
 
     def _first(self, rows: Rows) -> Any:
         margins = self.likelihood.margin_matrix(to_host(rows.target))

@@ -16,25 +16,31 @@ def selected(design: Design, columns: Integers) -> Design:
         if own.sum() < entries.width:
             entries = _kept(entries, columns[own] - design.split)
         return Mixed(selected(design.dense, columns[~own]), entries)
-    if isinstance(design, Dense) and len(columns) == design.profile.width:
+    if len(columns) == design.profile.width and not design.profile.tail:
         return design
     if isinstance(design, Dense) and isinstance(values := design.values, Columns | np.ndarray):
-        own = columns[1:] - 1
+        kept = columns[1:] - 1
         if isinstance(values, Columns):
             return Dense(
-                Columns([values.columns[j] for j in own], len(design))[:], design.centre[own]
+                Columns([values.columns[j] for j in kept], len(design))[:], design.centre[kept]
             )
-        return Dense(take(values, own, axis=-1), design.centre[own])
+        return Dense(take(values, kept, axis=-1), design.centre[kept])
     return Explicit(take(design.matrix(), columns, axis=-1))
+
+
+def _counts(entries: Entries) -> Integers:
+    counts = np.zeros(entries.width, int)
+    kernels().sparse_counts(entries.arguments()[1], counts)
+    return counts
 
 
 def _kept(entries: Entries, columns: Integers) -> Entries:
     places = np.full(entries.width, -1, np.int32)
     places[columns] = np.arange(len(columns))
-    starts, kept = np.zeros_like(entries.starts), np.empty(len(entries.columns) + 1, np.int32)
+    count = int(_counts(entries)[columns].sum())
+    starts, kept = np.zeros_like(entries.starts), np.empty(count + 1, np.int32)
     data = None if entries.data is None else np.empty(len(kept), entries.data.dtype)
     kernels().sparse_select(*entries.arguments(), places, starts, kept, data)
-    count = starts[-1]
     return Entries(starts, kept[:count], None if data is None else data[:count], len(columns))
 
 
@@ -42,8 +48,7 @@ def transposed(design: Mixed, columns: Integers) -> Entries:
     """With a row for each of `columns`, in float32."""
     own, n_rows, entries = columns >= design.split, len(design), design.entries
     dense = selected(design.dense, columns[~own]).matrix()
-    wanted, counts = columns[own] - design.split, np.zeros(entries.width, int)
-    kernels().sparse_counts(entries.arguments()[1], counts)
+    wanted, counts = columns[own] - design.split, _counts(entries)
     starts = np.cumsum(np.concatenate([[0], np.full(dense.shape[1], n_rows), counts[wanted]]))
     rows, data = np.empty(starts[-1] + 1, np.int32), np.empty(starts[-1] + 1, np.float32)
     rows[: dense.size].reshape(-1, n_rows)[:] = np.arange(n_rows)

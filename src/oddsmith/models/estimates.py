@@ -7,18 +7,21 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.classical import profile, sandwich
-from oddsmith.covariance import Diagonal
+from oddsmith.covariance import Diagonal, Widened
 from oddsmith.errors import InputError, notify
 from oddsmith.likelihoods import LabelNoise
+from oddsmith.models.lasso.path import Path
 from oddsmith.models.problem import Problem
 from oddsmith.objectives import HessianRequest, Loss, Objective, Quadratic
 from oddsmith.objectives.border import Schur
+from oddsmith.objectives.constraints import Constraints
 from oddsmith.posterior import sampling
 from oddsmith.posterior.approximation import Approximation, keeps_sites
 from oddsmith.posterior.conditional import Conditional
 from oddsmith.posterior.evidence import UnsettledError, most_probable_theta
 from oddsmith.posterior.gaussian import Draws, GaussianPosterior, log_mass
 from oddsmith.posterior.integration import Integral
+from oddsmith.posterior.truncation import Truncation, truncated
 from oddsmith.priors import Prior
 from oddsmith.priors.relevance import relevant
 from oddsmith.solvers import Result, StartError, Status, find_mode
@@ -41,6 +44,8 @@ class Estimate:
     nuisance_std: float | None = None
     errors: str = "observed"
     components: Floats | None = None  # as `Regression.components`
+    path: Path | None = None
+    parameters: float | None = None  # as in `FitStatistics`, if no covariance shows it
 
 
 def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
@@ -58,6 +63,13 @@ def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
     posterior = GaussianPosterior.at(mode.point, mode.value, curvature, penalty)
     value = posterior.likelihood_approximation.value
     value -= penalty.earlier.around(mode.point).value if penalty.earlier else 0.0
+    if curvature and (constraints := problem.target.plan.constraints):
+        if problem.options.bayesian:
+            return _truncated_laplace(objective, mode, constraints, posterior)
+        if binding := constraints[constraints.binding(mode.point)]:  # they count as known
+            posterior = replace(
+                posterior, truncation=Truncation.of_pins(binding.held_at(mode.point))
+            )
     inverse, evidence, schur = posterior.inverse_hessian, None, None
     if inverse and curvature and (border := mode.expansion.border):
         posterior = posterior.with_border(border, schur := Schur(border, inverse, curvature.exact))
@@ -66,6 +78,29 @@ def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
     stopped = None if mode.converged else mode.status.value
     kind = "mode" if wanted == "mode" else "laplace"
     return Estimate(posterior, kind, loss, mode, stopped, value, evidence=evidence)
+
+
+def _truncated_laplace(
+    objective: Objective, mode: Result, constraints: Constraints, at_mode: GaussianPosterior
+) -> Estimate:
+    """What the constraints leave of the expansion at the mode, whose gradient they hold."""
+    penalty, rows, inverse = objective.penalty, mode.expansion, at_mode.inverse_hessian
+    assert inverse
+    marginal = Widened(inverse, Schur(rows.border, inverse).directions) if rows.border else inverse
+    free = penalty.minimum(rows, marginal)
+    mean, narrowed, truncation = truncated(constraints, free, inverse, marginal)
+    posterior = GaussianPosterior.at(
+        mean, penalty.added_to(rows.around(mean))[0], rows.curvature, penalty
+    )
+    posterior, loss = (
+        replace(posterior, truncation=truncation),
+        objective.loss.with_ancillary(mode.ancillary),
+    )
+    if border := rows.border:
+        posterior = posterior.with_border(border, Schur(border, narrowed))
+        loss = loss.with_ancillary(border.values + border.following(mean - mode.point))
+    stopped = None if mode.converged else mode.status.value
+    return Estimate(posterior, "laplace", loss, mode, stopped, mode=mode.point)
 
 
 def _ancillary_mass(loss: Loss, schur: Schur | None) -> float:
@@ -135,7 +170,8 @@ def integrated(problem: Problem, integral: Integral, first: Result, refine: bool
         directions = integral.directions if len(integral.directions) else None
         refinement = "ep" if keeps_sites(typical.loss.likelihood) else "variational"
         kind = refinement if origin.refined else "laplace"
-        posterior, loss = replace(posterior, directions=directions), typical.loss
+        posterior = replace(posterior, directions=directions, truncation=typical.truncation)
+        loss = typical.loss
         if (border := at_mean.border) and typical.schur:
             border = border.with_prior(loss.likelihood)
             posterior = posterior.with_border(border, typical.schur)
@@ -143,7 +179,8 @@ def integrated(problem: Problem, integral: Integral, first: Result, refine: bool
         estimate, objective = Estimate(posterior, kind, loss, first), replace(objective, loss=loss)
         point, precision = first.point, objective.penalty.precision
         # If the rows were never swept again, the first mode's quadratic still holds.
-        if np.array_equal(origin.mean, first.point) and not objective.penalty.earlier:
+        unswept = np.array_equal(origin.mean, first.point) and not objective.penalty.earlier
+        if unswept and not plan.constraints:
             rows = Approximation.at_mode(target, first).given(loss)
             rows = rows.with_ancillary(loss.likelihood.ancillary)
             assert rows.curvature

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from oddsmith.covariance import IndefiniteError
 from oddsmith.errors import InputError
-from oddsmith.models import estimates
+from oddsmith.models import estimates, limited
 from oddsmith.models.estimates import UNSETTLED, Estimate
+from oddsmith.models.lasso.fit import fit_lasso
 from oddsmith.models.measures import advice, statistics
 from oddsmith.models.ordinal import record_for
 from oddsmith.models.privacy import without_rows
@@ -14,6 +15,7 @@ from oddsmith.models.regression import Regression
 from oddsmith.models.start import first_mode
 from oddsmith.posterior.evidence import UnsettledError, most_probable_theta
 from oddsmith.posterior.integration import at_mode, integrate
+from oddsmith.priors.lasso import Lasso
 from oddsmith.solvers import Result, StartError
 
 
@@ -22,16 +24,17 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
 
     Without `describe` there is no log-likelihood, deviance or evidence.
     """
+    constraints = limited.asked(problem)
     try:
-        problem, mode = first_mode(problem)
-        if problem.relevance and mode.converged:
-            problem, mode = estimates.pruned(problem, mode)
-        if problem.options.bayesian:
-            refine = problem.options.posterior in ("auto", "ep", "mcmc") and not mode.on_edge
-            estimate = _posterior(problem, mode, refine)
+        if isinstance(problem.options.prior, Lasso):
+            estimate = fit_lasso(problem, problem.options.prior)
         else:
-            estimate = estimates.maximum_likelihood(problem, mode)
-        estimate = estimates.with_errors(problem, estimate)
+            problem, estimate = _estimate(
+                limited.constrained(problem, constraints) if constraints else problem
+            )
+        if constraints:  # the evidence would lack the prior's mass within them
+            estimate = replace(estimate, evidence=None)
+        mode = estimate.posterior.mean if estimate.mode is None else estimate.mode
         return record_for(estimate.loss.likelihood)(
             problem.frame.schema,
             estimate.loss.likelihood,
@@ -46,12 +49,26 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
             term_priors=problem.term_priors,
             shared=problem.shared,
             components=estimate.components,
+            limits=limited.described(constraints, mode) if constraints else (),
+            path=estimate.path,
         )
     except IndefiniteError:
         raise InputError(
             "The fit ended where the posterior has no curvature in some direction, so it has no "
             f"covariance. {advice(problem)}"
         ) from None
+
+
+def _estimate(problem: Problem) -> tuple[Problem, Estimate]:
+    problem, mode = first_mode(problem)
+    if problem.relevance and mode.converged:
+        problem, mode = estimates.pruned(problem, mode)
+    if problem.options.bayesian:
+        refine = problem.options.posterior in ("auto", "ep", "mcmc") and not mode.on_edge
+        estimate = _posterior(problem, mode, refine)
+    else:
+        estimate = estimates.maximum_likelihood(problem, mode)
+    return problem, estimates.with_errors(problem, estimate)
 
 
 def _posterior(problem: Problem, mode: Result, refine: bool) -> Estimate:

@@ -41,7 +41,7 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
         frame.require_rows().fingerprint,
         estimate.stopped,
         estimate.search.history,
-        parameters=parameters,
+        parameters=parameters if estimate.parameters is None else estimate.parameters,
         extra_parameters=(target.dispersion is not None) + target.has_nuisance,
         pearson=estimate.pearson,
         nuisance_std=estimate.nuisance_std,

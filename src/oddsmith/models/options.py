@@ -9,7 +9,9 @@ import numpy as np
 
 from oddsmith.classical.sandwich import KINDS
 from oddsmith.errors import InputError, suggestion
+from oddsmith.models.bounds import checked
 from oddsmith.posterior.distribution import Gaussian
+from oddsmith.priors.lasso import Lasso
 from oddsmith.priors.normal import Normal
 
 
@@ -42,15 +44,16 @@ class Options:
     dispersion: float | str | None = 1.0
     forgetting: float = 1.0
     random_state: Any = None
+    bounds: Any = None
     grouped: bool = False  # whether the formula has a bar. Then even no prior gives a posterior
 
     def __post_init__(self) -> None:
         prior = self.prior
         by_term = isinstance(prior, dict) and all(isinstance(own, Normal) for own in prior.values())
-        if not (by_term or isinstance(prior, Normal | Gaussian | str | None)):
+        if not (by_term or isinstance(prior, Normal | Lasso | Gaussian | str | None)):
             raise InputError(
-                "A prior is a name, None, a Normal, a dict of Normals by term or an earlier "
-                f"posterior_, not {prior!r}."
+                "A prior is a name, None, a Normal, a Lasso, a dict of Normals by term or an "
+                f"earlier posterior_, not {prior!r}."
             )
         if isinstance(prior, str):
             choose("prior", prior, ("auto", "weak", "adaptive", "ard", "jeffreys"))
@@ -59,6 +62,14 @@ class Options:
             raise InputError(
                 "Sampling weights give no likelihood to draw from. Use posterior='auto'."
             )
+        checked(self.bounds)
+        if isinstance(prior, Lasso):
+            prior.rates()
+            if self.posterior not in ("auto", "mode") or self.solver != "auto":
+                raise InputError(
+                    "The lasso gives the mode alone, by a solver of its own, so it takes neither "
+                    "another `posterior` nor a `solver`."
+                )
         if self.grouped:
             self._check_groups()
         choose("solver", self.solver, ("auto", "newton", "gradient"))

@@ -209,8 +209,8 @@ class Posterior(Gaussian):
 
     @functools.cached_property
     def chains(self) -> Floats | None:
-        """A sampler's draws, with shape (chains, draws, coefficients)."""
-        draws = self.model.posterior.draws
+        """A sampler's draws or a truncated Gaussian's, with shape (chains, draws, coefficients)."""
+        draws = self.model.posterior.for_intervals
         return self.of_draws(draws.coefficients, np.random.default_rng(0)) if draws else None
 
     def latent(self, rows: Rows) -> tuple[Array, Array]:

@@ -36,6 +36,7 @@ from oddsmith.priors.automatic import (
     with_grouped,
 )
 from oddsmith.priors.groups import with_groups
+from oddsmith.priors.lasso import Lasso
 from oddsmith.priors.normal import named_columns
 
 
@@ -73,7 +74,7 @@ class Problem:
                 return "flat"
             case str() | None:
                 return prior
-            case Normal():
+            case Normal() | Lasso():
                 return prior.describe()
         return "auto" if isinstance(prior, Mapping) else "an earlier posterior"
 
@@ -148,6 +149,8 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
         prior = ridge(layout, fixed, float(data.moments.variance[~layout.grouped].sum()) / unit**2)
     elif isinstance(choice, Normal):
         prior = Prior(choice.penalty(layout, outputs))
+    elif isinstance(choice, Lasso):  # this says only which coefficients there are
+        prior = Prior(Normal().penalty(layout, outputs))
     elif isinstance(choice, Gaussian):
         prior = Prior(_from_gaussian(choice, layout, outputs))
     else:
@@ -279,8 +282,11 @@ def _centre(data: Dataset, layout: Layout, options: Options) -> Floats:
     """What to subtract from each column. An automatic prior on the intercept is about the means,
     and a given one is about the user's own origin."""
     prior, movable = options.prior, layout.numeric.copy()
-    placed = isinstance(prior, Gaussian) or (
+    placed = isinstance(prior, Gaussian) or bool(
         isinstance(prior, Normal) and prior.intercept_precision
+    )
+    placed |= isinstance(prior, Lasso) and any(
+        str(n).endswith("Intercept") for n in options.bounds or ()
     )
     if options.automatic:
         movable |= layout.roles == Role.PAIR

@@ -25,10 +25,12 @@ from oddsmith.models.averaging import (
     over_draws,
     under_draws,
 )
+from oddsmith.models.bounds import Limit
 from oddsmith.models.data import require_finite_scores
+from oddsmith.models.lasso.path import Path
 from oddsmith.models.recoding import new_levels_ties
 from oddsmith.models.statistics import FitStatistics
-from oddsmith.posterior.gaussian import GaussianPosterior, single_will_do
+from oddsmith.posterior.gaussian import Draws, GaussianPosterior, single_will_do
 from oddsmith.priors.automatic import Kind
 
 KINDS = ("laplace", "ep", "variational", "mcmc", "estimate", "mode")
@@ -62,6 +64,8 @@ class Regression:
     term_priors: tuple[Kind, ...] = ()  # under an automatic prior
     shared: Shared | None = None
     components: Floats | None = None  # draws of the groups' scales and correlations, one to a row
+    limits: tuple[Limit, ...] = ()
+    path: Path | None = None  # the lasso's
 
     def __post_init__(self) -> None:
         """Only a damaged file can fail this."""
@@ -80,6 +84,9 @@ class Regression:
         shapes += [posterior.curvature.shape] if posterior.curvature else []
         shapes += [] if posterior.directions is None else [posterior.directions.shape[1:]]
         shapes += [posterior.draws.coefficients.shape[2:]] if posterior.draws else []
+        flat = [self.path.coefficients] if self.path else []
+        flat += [posterior.truncation.constraints.matrix] if posterior.truncation else []
+        shapes += [matrix.shape for matrix in flat if matrix.shape[1] != math.prod(shape)]
         terms = (0, len(self.schema.layout.terms))
         if any(other != shape for other in shapes) or len(self.term_priors) not in terms:
             raise InputError("The coefficients do not match the model's terms.")
@@ -218,7 +225,9 @@ class Regression:
         return Tied(covariance, self._ties, self.likelihood.outputs)
 
     def _draws_for(self, rows: Rows) -> Floats | None:
-        draws = self.posterior.draws
+        return self._at_levels(rows, self.posterior.for_intervals)
+
+    def _at_levels(self, rows: Rows, draws: Draws | None) -> Floats | None:
         if draws is None or rows.new_levels is None:
             return None if draws is None else draws.stacked
         deviations = draws.stacked - self.posterior.mean
@@ -248,7 +257,13 @@ class Regression:
     def _averaged(self, rows: Rows, of_draws: Callable[[Floats], Floats]) -> Array:
         """`Likelihood.averaged`, or `of_draws` of a sampler's predictors."""
         a, likelihood = self.predictor(rows), self.likelihood
-        if (draws := self._draws_for(rows)) is not None:
+        posterior = self.posterior
+        draws = (
+            self._at_levels(rows, posterior.for_averages)
+            if posterior.is_cut
+            else self._draws_for(rows)
+        )
+        if draws is not None:
             return to_device(over_draws(draws, rows, of_draws), a)
         # A change of θ mostly multiplies the predictors, so it never puts another class ahead.
         # Added to a Gaussian's variance, it would.

@@ -26,7 +26,8 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     options, plan, objective = problem.options, problem.target.plan, problem.objective
     if options.prior is None:
         free, names = objective.penalty.precision == 0, problem.frame.schema.target.names
-        plan = replace(plan, watch=SeparationWatch(objective.loss, problem.layout, free, names))
+        watch = SeparationWatch(objective.loss, problem.layout, free, names, plan.constraints)
+        plan = replace(plan, watch=watch)
     plan, guided, guess = warm_start(plan, objective, problem.start)
     if options.tol or not options.bayesian:  # standard errors are read to more digits
         plan = replace(plan, slack=0.0)

@@ -12,9 +12,11 @@ from oddsmith.arrays import Floats
 from oddsmith.covariance import Covariance, Full, Widened
 from oddsmith.objectives import Quadratic
 from oddsmith.objectives.border import Schur
+from oddsmith.objectives.constraints import Constraints
 from oddsmith.posterior.approximation import Approximation, Matcher
 from oddsmith.posterior.gaussian import determined_by_matrix, effective_parameters
 from oddsmith.posterior.target import Target
+from oddsmith.posterior.truncation import Truncation, truncated
 from oddsmith.priors.blocks import Match
 from oddsmith.priors.prior import Sites
 
@@ -26,6 +28,7 @@ class State:
     theta: Floats
     prior: Sites
     rows: Approximation
+    limits: Floats | None = None  # the constraints' sites, from which to start matching them
 
 
 class Derivatives(NamedTuple):
@@ -62,7 +65,23 @@ class Conditional:
             self.likelihood = rows.around(penalty.minimum(both, self.covariance))
         else:  # the search for the mode has just ended here
             self.likelihood = replace(rows, point=state.rows.origin.mean)
+        self.truncation: Truncation | None = None
+        if target.plan.constraints:
+            self._truncate(target.plan.constraints)
         self.mean = self.likelihood.point
+
+    def _truncate(self, constraints: Constraints) -> None:
+        rows = self.likelihood
+        mean, self.covariance, self.truncation = truncated(
+            constraints, rows.point, self.covariance, self.marginal, self.state.limits
+        )
+        self.marginal, self.likelihood = self.covariance, rows.around(mean)
+        if rows.border:
+            border = rows.border.with_prior(self.loss.likelihood)
+            values = border.values + border.following(mean - rows.point)
+            self.loss, self.schur = self.loss.with_ancillary(values), Schur(border, self.covariance)
+            self.likelihood = self.likelihood.with_ancillary(values)
+            self.marginal = Widened(self.covariance, self.schur.directions)
 
     def _ancillary_mode(self, both: Quadratic) -> Floats:
         """By Newton's step from where the rows were expanded, which is trusted for one unit."""

@@ -148,7 +148,8 @@ def _stepped(before: Conditional, after: Conditional, learn: bool) -> tuple[Stat
             * np.clip(np.sqrt(information.diagonal()), 0.5, 3)
             * np.sqrt(after.learnt_fractions)
         )
-    state = State(theta, tuple(match.sites for match in after.matches), after.state.rows)
+    limits = after.truncation.sites if after.truncation else None
+    state = State(theta, tuple(match.sites for match in after.matches), after.state.rows, limits)
     if any(sites is not None for sites in state.prior):
         old, new = after.penalty, target.prior.gaussian(after.theta, state.prior)
         pulls = [p.finite_precision * (after.mean - p.mean) for p in (old, new)]

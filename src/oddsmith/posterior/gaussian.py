@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith import costs
 from oddsmith.arrays import Floats
 from oddsmith.covariance import Covariance, Curvature, Full, GivenCovariance, Inverse, Widened
 from oddsmith.covariance.full import flattened
+from oddsmith.covariance.narrowed import Narrowed
 from oddsmith.objectives import Penalty, Quadratic
 from oddsmith.objectives.border import Border, Schur
+from oddsmith.posterior.truncation import Truncation, sample
+
+CUT_DRAWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,7 @@ class GaussianPosterior:
     # How each of `directions` moves the likelihood's ancillary parameters. The last are those
     # parameters' own directions, one for each, and the rest of the covariance is given them.
     ancillary: Floats | None = None
+    truncation: Truncation | None = None  # its sites are in the covariance
 
     @classmethod
     def at(
@@ -69,7 +75,12 @@ class GaussianPosterior:
 
     @functools.cached_property
     def inverse_hessian(self) -> Inverse | None:
-        return self.curvature.inverse(self.prior.precision) if self.curvature else None
+        return self.inverse_of(self.curvature) if self.curvature else None
+
+    def inverse_of(self, curvature: Curvature) -> Inverse:
+        """With the prior, and with any constraints."""
+        inverse = curvature.inverse(self.prior.precision)
+        return self.truncation.narrowed(inverse, self.mean.shape) if self.truncation else inverse
 
     @property
     def given_directions(self) -> Covariance | None:
@@ -87,8 +98,58 @@ class GaussianPosterior:
         if self.draws:
             stacked = self.draws.stacked
             return random.choice(stacked, count, replace=count > len(stacked))
+        if self.is_cut:
+            return self.sample_cut(random, count).stacked
         assert self.covariance
         return self.mean + self.covariance.draw(random, count)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it is a truncated Gaussian."""
+        return bool(self.truncation and self.truncation.cuts)
+
+    def sample_cut(self, random: np.random.Generator, count: int, balanced: bool = False) -> Draws:
+        """See `truncation.sample`. Ancillary parameters are less their mean."""
+        assert self.truncation
+        assert self.inverse_hessian
+        drawn, along = sample(
+            self.truncation,
+            self.mean,
+            self.inverse_hessian,
+            self.directions,
+            random,
+            count,
+            balanced,
+        )
+        return Draws(
+            drawn[None], {}, None if self.ancillary is None else (along @ self.ancillary)[None]
+        )
+
+    @functools.cached_property
+    def for_intervals(self) -> Draws | None:
+        """The draws whose quantiles are the intervals, unless it is Gaussian."""
+        if not self.is_cut:
+            return self.draws
+        count = int(np.clip(costs.REMEMBERED_CELLS / self.mean.size, 256, CUT_DRAWS))
+        return self.sample_cut(np.random.default_rng(0), count)
+
+    @functools.cached_property
+    def for_averages(self) -> Draws | None:
+        """Those that predictions average over. Every row has the same, so monotone stays monotone.
+
+        Balanced draws err by about √(variance / pairs) / 2 of a predictor's standard deviation.
+        """
+        if not (self.is_cut and self.curvature and self.inverse_hessian):
+            return self.draws
+        first = np.eye(1, self.mean.size).reshape(self.mean.shape)
+        count = effective_parameters(self.inverse_hessian.variances(), self.prior.precision)
+        typical = count / max(float(np.vdot(first, self.curvature.times(first))), 1e-300)
+        pairs = np.clip(
+            4000 * typical,
+            32,
+            min(CUT_DRAWS / 4, max(32, costs.REMEMBERED_CELLS / (2 * first.size))),
+        )
+        return self.sample_cut(np.random.default_rng(0), int(pairs), balanced=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -102,10 +163,11 @@ def effective_parameters(variances: Floats, precision: Floats) -> float:
 
 
 def determined_by_matrix(covariance: Covariance, prior: Penalty) -> float:
-    """How many of those it is a prior's precision matrix that determines."""
+    """How many of those it is a prior's precision matrix that determines, or a constraint."""
+    limited = covariance.measured if isinstance(covariance, Narrowed) else 0.0
     if not (prior.earlier and prior.earlier.curvature):
-        return 0.0
-    return covariance.trace(prior.earlier.curvature)
+        return limited
+    return limited + covariance.trace(prior.earlier.curvature)
 
 
 def single_will_do(curvature: Curvature | None, inverse: Covariance | None, n_rows: float) -> bool:

@@ -28,6 +28,8 @@ class _JointInverse:
     schur: Schur
 
     def solve(self, vector: Floats) -> Floats:
+        if vector.ndim > 2:
+            return np.array(list(map(self.solve, vector)))
         schur = self.schur
         head, rest = np.split(vector, [-len(schur.root)], axis=1)
         rest = schur.ancillary_part(head, rest[0])

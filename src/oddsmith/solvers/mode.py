@@ -18,6 +18,7 @@ from oddsmith.objectives import HessianRequest, Objective
 from oddsmith.solvers.descent import Result
 from oddsmith.solvers.joint import jointly
 from oddsmith.solvers.plan import Plan
+from oddsmith.solvers.projected import constrained_mode
 
 PATIENCE = 30
 """A search that takes more steps than this is probably creeping along the edge."""
@@ -56,12 +57,13 @@ def find_mode(
 
 
 def _search(plan: Plan, objective: Objective, start: Floats, after: Result | None) -> Result:
-    # With slack, the Hessian is gathered a step early, and its Newton step does the rest.
-    result = plan.minimise(objective, start, max(plan.tolerance, 2 * plan.slack), after)
-    if plan.point_only:
-        return result
-    result = plan.finish(objective, result, max(plan.tolerance, plan.slack))
-    if result.converged and (plan.concave or _is_definite(objective, result)):
+    if plan.constraints:
+        result = constrained_mode(plan, objective, start, after)
+    else:  # with slack, the Hessian is gathered a step early, and its Newton step does the rest
+        result = plan.minimise(objective, start, max(plan.tolerance, 2 * plan.slack), after)
+        if not plan.point_only:
+            result = plan.finish(objective, result, max(plan.tolerance, plan.slack))
+    if plan.point_only or (result.converged and (plan.concave or _is_definite(objective, result))):
         return result
     last = objective.evaluate(result.point, HessianRequest(plan.structure, expected=True))
     return replace(result, last=last, curvature=last.expansion.curvature)

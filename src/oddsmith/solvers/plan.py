@@ -12,6 +12,7 @@ from oddsmith.covariance import Diagonal, Full, Kronecker, LowRank, SparseStruct
 from oddsmith.designs import Arrow
 from oddsmith.designs.base import Profile
 from oddsmith.objectives import Dataset, HessianRequest, Objective
+from oddsmith.objectives.constraints import Constraints
 from oddsmith.solvers.descent import Method, Result, Watch, minimise
 from oddsmith.solvers.gradient import GradientDescent
 from oddsmith.solvers.newton import Newton
@@ -55,6 +56,7 @@ class Plan:
     tol: float | None = None  # as the user gave it
     row_weight: float = 1.0  # tiny weights make a small objective, but no easier a problem
     point_only: bool = False
+    constraints: Constraints | None = None
     watch: Watch | None = None
     sample_statistics: SampleStatistics | None = None
     ceiling: float = np.inf  # on the loss at a start, at a dispersion of one

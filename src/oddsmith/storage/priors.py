@@ -6,6 +6,7 @@ from oddsmith.arrays import Floats
 from oddsmith.errors import InputError
 from oddsmith.models.posterior import Posterior
 from oddsmith.posterior.distribution import LaplaceApproximation
+from oddsmith.priors.lasso import Lasso
 from oddsmith.priors.normal import Normal
 from oddsmith.storage.fields import Node, take
 from oddsmith.storage.likelihoods import read_distribution, write_distribution
@@ -24,6 +25,9 @@ def write_prior(value: Any) -> Node | None:
                 "intercept_precision": value.intercept_precision,
                 "intercept_mean": value.intercept_mean,
             }
+        case Lasso(rate, ridge, by_term):
+            own = {"rate": rate, "ridge": ridge, "by_term": by_term}
+            return {"type": "lasso"} | {name: write_option(v) for name, v in own.items()}
         case Posterior():
             return {"type": "earlier_posterior", "model": write_regression(value.model)}
         case LaplaceApproximation():
@@ -45,6 +49,10 @@ def read_prior(node: Node) -> Any:
                 precision=read_option(node["precision"]),
                 intercept_precision=take(node, "intercept_precision", float | None),
                 intercept_mean=take(node, "intercept_mean", float),
+            )
+        case "lasso":
+            return Lasso(
+                read_option(node["rate"]), take(node, "ridge", float), take(node, "by_term", bool)
             )
         case "earlier_posterior":
             return Posterior(read_regression(node["model"]))

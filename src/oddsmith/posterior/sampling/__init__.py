@@ -7,6 +7,7 @@ from oddsmith.posterior.conditional import Conditional
 from oddsmith.posterior.gaussian import Draws
 from oddsmith.posterior.sampling.density import Whitened
 from oddsmith.posterior.sampling.hamiltonian import Chains
+from oddsmith.posterior.sampling.limits import Limited
 from oddsmith.posterior.sampling.mixing import effective_size, r_hat
 
 CHAINS, DRAWS = 16, 256
@@ -20,11 +21,13 @@ def sample(
 
     The run is doubled, and thinned to the same length, until every quantity has mixed.
     """
-    density = Whitened(best)
+    limits = best.target.plan.constraints
+    limits = limits[~limits.pinned] if limits else None
+    density = Limited(best, limits) if limits else Whitened(best)
     chains, thinning = Chains(density, density.size, CHAINS, random), 2
     positions = chains.run(draws, thinning)
     while True:
-        coefficients, theta, ancillary = density.place(positions)[:3]
+        coefficients, theta, ancillary = density.draws(positions)
         both = np.dstack([coefficients.reshape(CHAINS, draws, -1), theta, ancillary])
         mixed = not ((effective_size(both) < WANTED_SIZE).any() or (r_hat(both) > 1.01).any())
         if mixed or thinning == MOST_THINNING:

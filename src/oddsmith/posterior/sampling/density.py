@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from oddsmith.arrays import Floats, to_device, to_host
+from oddsmith.covariance.narrowed import Narrowed
 from oddsmith.designs import Rows
 from oddsmith.errors import TooLargeError
 from oddsmith.posterior.conditional import Conditional
@@ -106,11 +107,13 @@ class Whitened:
 
     def __init__(self, best: Conditional) -> None:
         self.best, target, axes = best, best.target, principal_axes(best)
-        self.density = LogDensity(target, best.theta, np.linalg.norm(axes, axis=1))
+        self.density: Any = LogDensity(target, best.theta, np.linalg.norm(axes, axis=1))
         self.axes = axes
         if target.dispersion and not self.density.learns_dispersion:
             self.axes = np.vstack([axes[:-1, :-1], np.zeros(len(axes) - 1)])
         root, self.origin = _root(best), target.prior.fixed.mean
+        if (limits := target.plan.constraints) and isinstance(best.covariance, Narrowed):
+            self.origin = limits[limits.pinned].nearest(self.origin, best.covariance.inner)[0]
         parts = [np.isin(np.arange(root.shape[-1]), b.columns) for b in target.prior.blocks]
         parts.append(~np.any(parts, axis=0))  # the fixed part of the prior
         scaled = [(root * np.sqrt(best.penalty.finite_precision * part)) for part in parts]
@@ -129,17 +132,33 @@ class Whitened:
         self.edges = [len(root), len(root) + self.axes.shape[1]]
         self.size = self.edges[1] + len(self.ancillary)
 
-    def place(self, position: Floats) -> tuple[Floats, ...]:
-        """The coefficients, θ and the ancillary parameters, and what the chain rule needs."""
-        best, (position, of_theta, of_ancillary) = self.best, np.split(position, self.edges, -1)
-        theta = best.theta + of_theta @ self.axes.T
+    def precisions(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each ratio(θ), how fast it falls, and pₖ(θ)."""
+        best = self.best
         ratios, rates = np.ones((2, *theta.shape[:-1], len(self.shares)))
         for b, block in enumerate(best.target.prior.blocks):
             variance, rates[..., b] = block.variance(theta[..., b])
             ratios[..., b] = block.variance(best.theta[b])[0] / variance
         if best.target.dispersion:
             ratios[..., -1] = np.exp(best.theta[-1] - theta[..., -1])
-        precision = self.fixed + ratios @ self.shares
+        return ratios, ratios * rates, self.fixed + ratios @ self.shares
+
+    def through_precisions(self, in_theta: Floats, through: Floats) -> Floats:
+        """Add to the gradient in θ what comes `through` each ratio."""
+        in_theta[:, : len(self.shares) - 1] += through[:, :-1]
+        if self.best.target.dispersion:
+            in_theta[:, -1] += through[:, -1]
+        return in_theta
+
+    def draws(self, positions: Floats) -> tuple[Floats, Floats, Floats]:
+        coefficients, theta, ancillary, *_ = self.place(positions)
+        return coefficients, theta, ancillary
+
+    def place(self, position: Floats) -> tuple[Floats, ...]:
+        """The coefficients, θ and the ancillary parameters, and what the chain rule needs."""
+        best, (position, of_theta, of_ancillary) = self.best, np.split(position, self.edges, -1)
+        theta = best.theta + of_theta @ self.axes.T
+        ratios, falls, precision = self.precisions(theta)
         mean, noise = (
             self.centre * ratios[..., -1:] / precision,
             position / np.sqrt(precision),
@@ -147,7 +166,7 @@ class Whitened:
         moves = (mean + noise) @ self.basis + of_ancillary @ self.follows
         coefficients = self.origin + moves.reshape(*mean.shape[:-1], *self.origin.shape)
         ancillary = self.ancillary + of_ancillary @ self.loadings
-        return coefficients, theta, ancillary, ratios * rates, precision, mean, noise
+        return coefficients, theta, ancillary, falls, precision, mean, noise
 
     def __call__(self, position: Floats) -> tuple[Floats, Floats]:
         coefficients, theta, ancillary, falls, precision, mean, noise = self.place(position)
@@ -159,9 +178,7 @@ class Whitened:
         )
         through = falls * (((gradient * (mean + noise / 2) + 0.5) / precision) @ self.shares.T)
         through[:, -1] -= (gradient * mean).sum(axis=1)
-        in_theta[:, : len(self.shares) - 1] += through[:, :-1]
-        if self.best.target.dispersion:
-            in_theta[:, -1] += through[:, -1]
+        in_theta = self.through_precisions(in_theta, through)
         value -= np.log(precision).sum(axis=1) / 2
         return value, np.hstack([gradient / np.sqrt(precision), in_theta @ self.axes, in_ancillary])
 
@@ -175,6 +192,7 @@ def _root(best: Conditional) -> Floats:
             f"{best.mean.size:,}. Use posterior='auto'."
         )
     count = max(1, shape[0] - 1) * np.count_nonzero(best.penalty.precision < np.inf)
+    count -= int(best.truncation.constraints.pinned.sum()) if best.truncation else 0
     units = np.diag(best.inverse_std.ravel())
     correlation = best.covariance.solve(units.reshape(-1, *shape)).reshape(units.shape) @ units
     values, vectors = np.linalg.eigh(correlation)

@@ -1,0 +1,1 @@
+"""Fitting under `Lasso`: its coordinates, the path, and the choice of a rate."""

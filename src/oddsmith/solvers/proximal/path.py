@@ -1,0 +1,121 @@
+"""The solution at each of a falling sequence of rates. Each is found on a working set of the groups
+that are nearest to leaving zero, and is then checked against all the others."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.arrays import Floats, Mask
+from oddsmith.objectives import Loss
+from oddsmith.solvers.descent import StartError
+from oddsmith.solvers.plan import Plan
+from oddsmith.solvers.proximal.newton import EXACT, ProximalNewton, Solution
+from oddsmith.solvers.proximal.norms import Norms
+from oddsmith.solvers.proximal.working import WorkingSet, gram_passes
+
+HORIZONS = (12, 8, 5, 3)
+"""How many rates a working set may be chosen for. One read of the rows checks them all."""
+
+MARGIN = 0.8
+"""A group is a candidate if its threshold is foreseen to pass this share of the rate."""
+
+
+def at_rest(loss: Loss, plan: Plan, norms: Norms, start: Floats) -> Solution:
+    """With each penalised group as near to zero as it may be, at the least rate that holds it."""
+    point, penalised = start.copy(), norms.spread(norms.weights > 0)
+    point[norms.index] = nearest = np.clip(start[norms.index], norms.lower, norms.upper)
+    lower, upper = (np.where(penalised, nearest, end) for end in (norms.lower, norms.upper))
+    if (used := norms.in_use(point)).any():
+        held = WorkingSet(loss, plan, replace(norms, lower=lower, upper=upper)[used], len(point))
+        point = ProximalNewton(held, point).solve(0.0, EXACT).point
+    rest = _evaluated(loss, plan, Solution(0.0, point, 0.0))
+    return replace(rest, rate=float(_thresholds(norms, rest)[norms.weights > 0].max(initial=0)))
+
+
+def follow(
+    loss: Loss, plan: Plan, norms: Norms, start: Solution, rates: Floats, tolerance: float
+) -> Iterator[Solution]:
+    """From the solution at a higher rate, or from near that at the first."""
+    known = [start if start.gradient is not None else _evaluated(loss, plan, start)]
+    near, wanted = known[0], np.zeros(len(norms.sizes), bool)
+    while len(rates):
+        groups, horizon = _candidates(plan, norms, known, rates)
+        groups |= wanted | norms.in_use(near.point)
+        groups[0] |= not groups.any()
+        solutions = _on(
+            WorkingSet(loss, plan, norms[groups], len(near.point)), near, rates, horizon, tolerance
+        )
+        for near in solutions:
+            entering = ~groups & (_thresholds(norms, near) > near.rate * (1 + 1e-9))
+            if entering.any():
+                strongest = _strongest(entering, _thresholds(norms, near), 2 * groups.sum())
+                wanted = wanted | strongest
+                break
+            known, rates, wanted = [*known[-2:], near], rates[1:], np.zeros_like(wanted)
+            yield near
+        solutions.close()
+
+
+def _on(
+    working: WorkingSet, near: Solution, rates: Floats, horizon: int, tolerance: float
+) -> Generator[Solution, None, None]:
+    """With their gradients. Where those come with every step, there is no need of a `horizon`."""
+    newton = ProximalNewton(working, near.point)
+    if not working.copied:
+        yield from (newton.solve(rate, tolerance) for rate in rates)
+        return
+    found = [newton.solve(rate, tolerance) for rate in rates[:horizon]]
+    gradients = working.gradients([solution.point for solution in found])
+    yield from (replace(own, gradient=g) for own, g in zip(found, gradients, strict=True))
+
+
+def _evaluated(loss: Loss, plan: Plan, solution: Solution) -> Solution:
+    coefficients, ancillary = np.split(solution.point, [plan.outputs * plan.profile.width])
+    loss = loss.with_ancillary(ancillary if len(ancillary) else None)
+    here = loss.expand(coefficients.reshape(plan.outputs, -1))[0]
+    if not np.isfinite(here.value + here.gradient.sum()):
+        raise StartError
+    return replace(solution, loss=here.value, gradient=np.append(here.gradient, 0 * ancillary))
+
+
+def _thresholds(norms: Norms, solution: Solution) -> Floats:
+    assert solution.gradient is not None
+    return norms.thresholds(solution.gradient[norms.index])
+
+
+def _strongest(groups: Mask, thresholds: Floats, count: int) -> Mask:
+    """At most `count` of `groups`."""
+    if groups.sum() <= count:
+        return groups
+    strongest = np.zeros_like(groups)
+    strongest[np.argpartition(np.where(groups, -thresholds, np.inf), count)[:count]] = True
+    return strongest
+
+
+def _candidates(plan: Plan, norms: Norms, known: list[Solution], rates: Floats) -> tuple[Mask, int]:
+    """The groups to work on, and for how many rates: as many as leave the groups few.
+
+    Each gradient is carried on as a line in the rate, as it would be in least squares.
+    """
+    first, last = known[0], known[-1]
+    used = norms.in_use(last.point)
+    if gram_passes(plan, len(norms.index)) < 3 and len(norms.index) <= plan.n_rows:
+        return np.ones_like(used), len(rates)
+    assert first.gradient is not None
+    assert last.gradient is not None
+    gradient, span = last.gradient[norms.index], first.rate - last.rate
+    slope = (
+        (first.gradient[norms.index] - gradient) / span
+        if span > 0
+        else gradient / (2 * last.rate + 1e-300)
+    )
+    room = int(used.sum()) + min(len(used) // 10, 200) + 20
+    for horizon in HORIZONS:
+        rate = rates[:horizon][-1]
+        thresholds = norms.thresholds(gradient + slope * min(rate - last.rate, 0))
+        near = ~used & (thresholds > (MARGIN if len(rates) > 1 else 0.95) * rate)
+        if near.sum() <= room:
+            break
+    groups = used | _strongest(near, thresholds, 2 * room)
+    return groups | (groups.mean() > 0.85), horizon
