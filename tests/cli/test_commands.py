@@ -63,9 +63,28 @@ def test_every_model_fits_saves_and_predicts(command, name):
     target = {"binomial": "event", "poisson": "count", "negative_binomial": "count"}.get(
         family, "amount"
     )
-    assert command(f"fit data.csv --model {name} --out m.odds --formula {target}~x+pair")[0] == 0
+    line = f"fit data.csv --model {name} --out m.odds --formula {target}~x+pair"
+    assert command(line + " --groups group" * (name == "conditional"))[0] == 0
     assert command("predict m.odds data.csv --out p.parquet")[0] == 0
     assert len(pd.read_parquet("p.parquet").dropna()) == 300
+
+
+def test_an_order_makes_the_model_ordinal(command):
+    line = "fit data.csv --formula kind~x+pair --link probit --out m.odds"
+    assert "--order" in command(f"{line} --model ordinal")[2]
+    assert "top|mid" in command(f"{line} --order top,mid,low")[1]
+    model = od.OrdinalRegression("probit", order=["top", "mid", "low"], formula="kind ~ x + pair")
+    found = pd.read_csv(io.StringIO(command("predict m.odds data.csv")[1]))
+    expected = model.fit(mixed(300)).predict_proba(mixed(300))
+    assert_allclose(found[["p_top", "p_mid", "p_low"]], expected, atol=1e-6)
+
+
+def test_a_conditional_model_predicts_within_its_sets(command):
+    line = "fit data.csv --model conditional --formula event~x+pair --out m.odds"
+    assert "--groups" in command(line)[2]
+    assert "Sets used" in command(f"{line} --groups group")[1]
+    found = pd.read_csv(io.StringIO(command("predict m.odds data.csv --carry group")[1]))
+    assert_allclose(found.groupby("group")[["p_1", "prediction"]].sum(), 1, rtol=1e-5)
 
 
 def test_options_reach_the_model(command):

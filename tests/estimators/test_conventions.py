@@ -17,13 +17,19 @@ import oddsmith as od
         od.ProbitRegression(),
         od.GLM(),
         od.GLM("poisson"),
+        od.OrdinalRegression(),
         od.FisherDiscriminant(),
         od.GaussianClassifier(),
         od.GaussianClassifier("per_class"),
         od.GaussianClassifier("diagonal"),
         od.GaussianBasis(),
         od.SigmoidBasis(),
-    ]
+    ],
+    expected_failed_checks=lambda estimator: (
+        {"check_classifiers_classes": "Its labels are text with no order, which is refused."}
+        if isinstance(estimator, od.OrdinalRegression)
+        else {}
+    ),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -90,8 +90,9 @@ def fit(
     model: Annotated[
         str | None,
         _name(
-            "logistic, softmax, probit, fisher, lda, qda, naive_bayes, or a GLM family: gaussian, "
-            "binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie."
+            "logistic, softmax, probit, ordinal, conditional, fisher, lda, qda, naive_bayes, or a "
+            "GLM family: gaussian, binomial, poisson, gamma, inverse_gaussian, negative_binomial, "
+            "tweedie."
         ),
     ] = None,
     formula: Annotated[str | None, Option(help='Such as "late ~ carrier + spline(hour)".')] = None,
@@ -100,7 +101,10 @@ def fit(
     ] = None,
     posterior: Annotated[str | None, _name("auto, laplace, ep, diagonal, mcmc or mode.")] = None,
     seed: Annotated[int | None, Option(help="The random seed of --posterior mcmc.")] = None,
-    link: Annotated[str | None, _name("A GLM's link, if not the usual one.")] = None,
+    link: Annotated[str | None, _name("A GLM's or ordinal model's link.")] = None,
+    order: Annotated[
+        str | None, Option(metavar="LABELS", help="Ordered classes, from the lowest: low,mid,high.")
+    ] = None,
     event: Annotated[
         str | None, Option(metavar="LABEL", help="The label that results are about.")
     ] = None,
@@ -117,7 +121,9 @@ def fit(
     ] = None,
     missing: Annotated[str | None, _name("auto, indicator, drop or raise.")] = None,
     errors: Annotated[str | None, _name("observed, expected, HC0, HC1 or HC3.")] = None,
-    groups: Annotated[str | None, _column("Cluster the standard errors by it.")] = None,
+    groups: Annotated[
+        str | None, _column("A conditional model's sets, or the errors' clusters.")
+    ] = None,
     strata: Annotated[str | None, _column("A survey's strata. --groups are its units.")] = None,
     class_weight: Annotated[
         str | None, Option(metavar="WEIGHTS", help="balanced, or LABEL=WEIGHT,LABEL=WEIGHT.")
@@ -165,6 +171,7 @@ def fit(
             "posterior": posterior,
             "random_state": seed,
             "link": link,
+            "order": order,
             "event": event,
             "weights": weight_kind,
             "missing": missing,

@@ -1,6 +1,7 @@
 """`oddsmith fit`: from the options to an estimator, and from the file to its rows."""
 
 import contextlib
+import csv
 import importlib
 import inspect
 import sys
@@ -27,6 +28,8 @@ MODELS: dict[str, tuple[str, dict[str, str]]] = {
     "logistic": ("LogisticRegression", {}),
     "softmax": ("LogisticRegression", {}),
     "probit": ("ProbitRegression", {}),
+    "ordinal": ("OrdinalRegression", {}),
+    "conditional": ("ConditionalLogisticRegression", {}),
     "fisher": ("FisherDiscriminant", {}),
     "lda": ("GaussianClassifier", {"covariance": "shared"}),
     "qda": ("GaussianClassifier", {"covariance": "per_class"}),
@@ -65,7 +68,7 @@ def fit_table(
         reader, recipe, _ = plan_reading(columns, roles, (), Request(None, formula, **named))
         with _importing_meanwhile(data):
             table = cleanup.enter_context(data.open(reader.needed, wanted_readings(reader, recipe)))
-        name = name or _model_for(table, reader)
+        name = name or ("ordinal" if "order" in options else _model_for(table, reader))
         choose("model", name, MODELS)
         estimator_class, fixed = getattr(od, MODELS[name][0]), MODELS[name][1]
         for given, function in (
@@ -116,7 +119,7 @@ def _model_for(table: FileTable, reader: Reader) -> str:
         if len(seen) > 2:
             whole = all(float(value).is_integer() for value in seen)
             choices = (
-                "softmax for class codes, poisson for counts, or " * whole
+                "softmax for class codes, ordinal for grades, poisson for counts, or " * whole
                 + "gaussian or gamma for measurements"
             )
             raise InputError(
@@ -135,6 +138,8 @@ def _value(option: str, text: Any) -> Any:
             if name == "normal":
                 return od.Normal(precision=float(precision or 1))
             return {"none": None, "firth": "jeffreys"}.get(text.lower(), text.lower())
+        if option == "order":  # a label that holds a comma goes in double quotes
+            return next(csv.reader([text], skipinitialspace=True))
         if option == "class_weight" and text != "balanced":
             pairs = (pair.rpartition("=") for pair in text.split(","))
             return {label.strip(): float(weight) for label, _, weight in pairs}

@@ -26,7 +26,7 @@ FLAGS = {
 _SETTING = re.compile(r"\b(prior|posterior|errors|missing|weights|formula)=(None|'[^']*')")
 _NAME = re.compile(
     r"`(categorical|class_weight|strata|dispersion|drop|errors|event|exposure|formula|groups|keep|label_noise|offset"
-    r"|power|random_state|reference|level|sample_weight)=?`"
+    r"|order|power|random_state|reference|level|sample_weight)=?`"
 )
 
 

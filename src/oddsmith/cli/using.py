@@ -37,6 +37,10 @@ def method_of(model: Any, name: str) -> Any:
     return getattr(model, name)
 
 
+def _has_sets(model: Any) -> bool:
+    return isinstance(model, od.ConditionalLogisticRegression)
+
+
 def number_or_name(text: str) -> float | str:
     try:
         return float(text)
@@ -53,7 +57,8 @@ def opened(
     with data.rereadable() as data:
         columns = data.names()
         carried = split_names(carry, columns)
-        needed = schema.reader.keeping(["offset", "exposure"]).needed + list(schema.given)
+        roles = ["offset", "exposure", *["groups"] * _has_sets(model)]
+        needed = schema.reader.keeping(roles).needed + list(schema.given)
         if schema.reader.columns is None:
             needed = [name for name in columns if name not in (*extra, *carried)]
         require_columns([*needed, *carried], columns)
@@ -80,7 +85,8 @@ def predict_table(
 
     def predictions(show: Progress | None) -> Iterator[pa.Table]:
         done, cells_a_row = 0, len(table.names) + 3 * len(model.model_.schema.target.names)
-        for batch in table.batches(rows=max(256, 2**21 // cells_a_row)):
+        size = max(256, 2**21 // cells_a_row)
+        for batch in [table.read()] if _has_sets(model) else table.batches(rows=size):
             rows, given = split_given(model, batch.select(needed))
             results = _results(model, rows, given | fixed, interval)
             if reasons is not None:
@@ -133,7 +139,12 @@ def _results(
             )
         )
     probabilities = model.predict_proba(rows, **given)
-    results = {"prediction": np.array(classes)[probabilities.argmax(axis=1)]}
+    likeliest = probabilities.argmax(axis=1)
+    if _has_sets(model):  # each has one event
+        likeliest = (model.predict(rows, **given) == model.classes_[1]).astype(int)
+        if (interval := dict(interval)).pop("kind", "mean") != "mean":
+            raise InputError("A label has no interval, so --interval has no effect here.")
+    results = {"prediction": np.array(classes)[likeliest]}
     results |= {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
     if has_intervals:
         ends = model.predict_interval(rows, **interval, **given)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def coefficients(
     model: Any, ratios: bool = False, level: float = 0.95, *, ax: Axes | None = None
 ) -> Axes:
-    """The rows of `model.summary(level, ratios)` but for the intercept, with their intervals.
+    """The rows of `model.summary(level, ratios)` but for any intercept or thresholds.
 
     Where there are too many to read, each term keeps those that are most clearly not zero.
     """
@@ -32,15 +32,15 @@ def draw_coefficients(model: Any, ratios: bool, level: float, ax: style.Where) -
     subject = Subject(model)
     if not (record := subject.regression):
         raise NotApplicableError("A discriminant has no coefficients with intervals to draw.")
-    reference = None
-    if len(subject.classes) > 2 and (ratios or model.posterior_.has_reference):
+    reference, by_class = None, record.likelihood.outputs > 1
+    if by_class and (ratios or model.posterior_.has_reference):
         reference = subject.classes[1 if subject.event == 0 else 0]
     table = model.summary(level, ratios, reference)
     quantity = require_ratio(record) if ratios else "estimate"
     table = table.only(~np.isnan(table[quantity]))  # a smooth term has no single coefficient
     classes = list(dict.fromkeys(table.columns.get("class", [""])))
     names = table["term"][: len(table) // max(1, len(classes))]
-    kept = np.flatnonzero(names != "Intercept")
+    kept = np.flatnonzero(~np.isin(names, model.posterior_.labels(np.zeros(1, int))))
     if not len(kept):
         raise NotApplicableError(f"No term of this model has a single {quantity}. Try `effect`.")
     missing = np.full(len(table), np.nan)
@@ -50,9 +50,9 @@ def draw_coefficients(model: Any, ratios: bool, level: float, ax: style.Where) -
     clarity = _clarity(values, ratios)
 
     followed, note = {0: 0}, ""
-    if len(subject.classes) > 2:
-        by_class = dict(zip(classes, clarity.max(axis=1), strict=True))
-        chosen, note = subject.followed(np.array([by_class.get(c, -1) for c in subject.classes]))
+    if by_class:
+        clearest = dict(zip(classes, clarity.max(axis=1), strict=True))
+        chosen, note = subject.followed(np.array([clearest.get(c, -1) for c in subject.classes]))
         labels = {number: subject.classes[k] for number, k in chosen.items()}
         followed = {n: classes.index(name) for n, name in labels.items() if name != reference}
     room, count = style.room(len(followed)), len(kept)
@@ -73,7 +73,7 @@ def draw_coefficients(model: Any, ratios: bool, level: float, ax: style.Where) -
         beside.set_yticks(range(len(kept)), figures, fontsize="small", color="0.35")
         beside.tick_params(length=0)
         beside.spines[:].set_visible(False)
-    about = subject.target.name
+    about = "a higher " * (len(subject.classes) > 2 and not by_class) + subject.target.name
     about += "" if subject.event is None else f" = {subject.classes[subject.event]}"
     about += "" if reference is None else f" against {reference}"
     what = quantity.capitalize() if ratios else "Coefficient"

@@ -66,7 +66,11 @@ def report(
     subject = Subject(model)
     with _house_style(), ThreadBudget(subject.n_jobs), atomic_write(path) as stream:
         roles = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-        scores, claim = assess(subject, subject.read_labelled(X, y, **roles), held_out)
+        assessed = (
+            None
+            if subject.in_sets
+            else assess(subject, subject.read_labelled(X, y, **roles), held_out)
+        )
         typical, ranked = Typical(subject, X, y), []
         with contextlib.suppress(InputError):  # too many columns, or no mean for a typical row
             ranked = typical.ranked
@@ -80,18 +84,25 @@ def report(
         page = environment.from_string(template).render(
             title=title or f"A model of {subject.target.name}",
             subject=subject,
-            batch=scores.batch,
-            claim=claim,
-            measures=findings.measures(scores),
-            performance=list(_performance(scores)),
-            knows_baseline=scores.scored.null is not None,
-            experience=list(_experience(scores, ranked[:MOST_EFFECTS])),
             workings=[*_coefficients(model, summary, ratios), *_effects(model, typical, ranked)],
             columns_passed_over=max(0, len(ranked) - MOST_EFFECTS),
-            suspects=findings.suspects(scores, X, [f.name for f in ranked[:MOST_CONTEXT]]),
             summary=summary,
+            **(_assessment(*assessed, X, ranked) if assessed else {"claim": None}),
         )
         stream.write(page.encode("utf-8", "xmlcharrefreplace"))
+
+
+def _assessment(scores: Scores, claim: Any, X: Any, ranked: list[Feature]) -> dict[str, Any]:
+    """The parts of the page that compare each row's prediction with its target."""
+    return {
+        "batch": scores.batch,
+        "claim": claim,
+        "measures": findings.measures(scores),
+        "performance": list(_performance(scores)),
+        "knows_baseline": scores.scored.null is not None,
+        "experience": list(_experience(scores, ranked[:MOST_EFFECTS])),
+        "suspects": findings.suspects(scores, X, [f.name for f in ranked[:MOST_CONTEXT]]),
+    }
 
 
 @contextlib.contextmanager

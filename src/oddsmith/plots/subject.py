@@ -29,7 +29,8 @@ class NotApplicableError(InputError):
 
 
 class Subject:
-    """`classes` is empty for a model of a mean. A binomial GLM of numbers has two, "0" and "1"."""
+    """`classes` is empty for a model of a mean, and for one of rows `in_sets`, which predicts odds
+    ratios. A binomial GLM of numbers has two, "0" and "1"."""
 
     def __init__(self, model: Any) -> None:
         if not isinstance(model, Supervised):
@@ -43,8 +44,19 @@ class Subject:
         self.event: int | None = self.target.event
         if not self.classes and self.regression and self.regression.has_classes:
             self.classes, self.event = ["0", "1"], 1
+        self.in_sets = bool(self.regression and self.regression.likelihood.within_sets)
+        if self.in_sets:
+            self.classes, self.event = [], None
+
+    def require_own_predictions(self) -> None:
+        if self.in_sets:
+            raise NotApplicableError(
+                "This plot needs a prediction for a row by itself, and a conditional model has one "
+                "only within a set. Try `coefficients` or `effect`."
+            )
 
     def require_classes(self, plot: str) -> None:
+        self.require_own_predictions()
         if not self.classes:
             raise NotApplicableError(
                 f"{plot} is for classes, and this model predicts the mean of {self.target.name!r}. "
@@ -62,6 +74,8 @@ class Subject:
     def outcome(self) -> str:
         """What is predicted, to follow "predicted" or "observed"."""
         name = self.target.name
+        if self.in_sets:
+            return f"odds that {name} is {self.target.names[1]}, against a typical row's"
         if not self.classes:
             return f"mean {name}"
         if self.event is None:
@@ -94,6 +108,7 @@ class Subject:
 
     def read_labelled(self, X: Any, y: Any, **roles: Any) -> Batch:
         """The rows that a fit would use. Their `groups` are their positions in `X`."""
+        self.require_own_predictions()
         X, y = self._with_target(X, y)
         if y is None:
             raise InputError(f"X does not hold the target, {self.target.name!r}. Pass it as `y`.")
@@ -135,6 +150,16 @@ class Subject:
         if len(lower) < len(centre):
             lower, upper = np.vstack([1 - upper, lower]), np.vstack([1 - lower, upper])
         return np.stack([centre, lower, upper])
+
+    def odds_ratios(self, rows: Rows, level: float, against: Floats) -> Floats:
+        """The same for rows `in_sets`, against one row of the design."""
+        model = self.regression
+        assert model
+        rows = rows.centred(against)
+        a = rows.design.apply(model.coefficients)
+        reach = model.quantile(level) * np.sqrt(model.variance(rows, a))
+        reach = reach if self.has_intervals else reach * np.nan
+        return np.asarray(np.exp([a, a - reach, a + reach]))
 
 
 def _some(batch: Batch) -> Batch:

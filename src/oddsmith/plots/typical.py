@@ -116,6 +116,8 @@ class Typical:
     def band(self, varied: Mapping[str, Floats], level: float = 0.95) -> Floats:
         """`Subject.band`, for a row that takes each of these values in turn."""
         count, band = len(next(iter(varied.values()))), self.subject.band
+        if self.subject.in_sets:
+            band = functools.partial(self.subject.odds_ratios, against=self._design_row)
         step = count if sparse.issparse(self.batch.features) else BLOCK_CELLS // len(self.names) + 1
         batches = (
             self._rows({name: values[start : start + step] for name, values in varied.items()})
@@ -123,6 +125,14 @@ class Typical:
         )
         parts = [self.subject.per_row(rows, lambda block: band(block, level)) for rows in batches]
         return np.concatenate(parts, axis=-1)
+
+    @functools.cached_property
+    def _design_row(self) -> Floats:
+        """The typical row's, but for the intercept."""
+        name = self.names[0]
+        held = 0.0 if sparse.issparse(self.batch.features) else self[name].typical
+        row = self._rows({name: np.array([held])})
+        return np.append(0, self.subject.per_row(row, lambda rows: rows.design.matrix().T)[1:])
 
     def _rows(self, varied: Mapping[str, Floats]) -> Batch:
         count = len(next(iter(varied.values())))
