@@ -29,6 +29,9 @@ from oddsmith.solvers.proximal.path import at_rest, follow
 AUTOMATIC = np.geomspace(1, 1e-4, 61)
 """The automatic rates, as shares of the least that keeps nothing."""
 
+ROUGH = 3e-3
+"""The tolerance at a rate that is not chosen, unless the problem is small and it was given."""
+
 PATIENCE = 4
 """That sequence ends so many rates past the best, once the held-out loss has clearly risen."""
 
@@ -50,7 +53,7 @@ class _Search:
     def tolerance(self, fully: bool) -> float:
         """A small problem is solved to rounding, and a large one's chosen rate nearly so."""
         small = self.plan.pass_cost < costs.SMALL_PASS * self.plan.slowness
-        return self.plan.tol or (EXACT if small else 1e-13 if fully else costs.LOOSE)
+        return self.plan.tol or (EXACT if small else 1e-13 if fully else ROUGH)
 
     def solutions(self, start: Floats, rates: Floats | None) -> Iterator[Solution]:
         loss, plan, norms = self.loss, self.plan, self.norms
@@ -58,7 +61,7 @@ class _Search:
         if rates is None:
             yield rest
             ladder = rest.rate * AUTOMATIC[1:] if rest.rate else np.zeros(0)
-            yield from follow(loss, plan, norms, rest, ladder, plan.tol or costs.LOOSE)
+            yield from follow(loss, plan, norms, rest, ladder, plan.tol or ROUGH)
             return
         tolerance = self.tolerance(fully=len(rates) == 1)
         for run in np.split(rates / self.unit, np.flatnonzero(rates[1:] < rates[:-1] / 4) + 1):

@@ -77,8 +77,10 @@ class ProximalNewton:
         """What a step of that `size` would leave, after one of the size `last`."""
         if not self.working.loss.likelihood.unbounded:
             return size
-        if not step:  # the model's error grows as the square of the step
-            ratio, measured_at = self._foresight
+        if not step:  # with plentiful rows, the model's error grows as the square of the step
+            plan, (ratio, measured_at) = self.working.plan, self._foresight
+            if not (plan.quadratic or plan.n_rows > 200 * len(self.norms.index)):
+                return size
             return size * min(1.0, 5 * ratio * max(1.0, size / measured_at))
         if step == 1 and last < math.inf:
             self._foresight = size / last, last

@@ -14,11 +14,11 @@ from oddsmith.solvers.proximal.newton import EXACT, ProximalNewton, Solution
 from oddsmith.solvers.proximal.norms import Norms
 from oddsmith.solvers.proximal.working import WorkingSet, gram_passes
 
-HORIZONS = (12, 8, 5, 3)
+HORIZONS = (16, 11, 8, 6, 4)
 """How many rates a working set may be chosen for. One read of the rows checks them all."""
 
-MARGIN = 0.8
-"""A group is a candidate if its threshold is foreseen to pass this share of the rate."""
+SURPLUS, FEWEST = 2.2, 10
+"""There are so many candidates for each group that is foreseen to enter, and so many more."""
 
 
 def at_rest(loss: Loss, plan: Plan, norms: Norms, start: Floats) -> Solution:
@@ -110,12 +110,18 @@ def _candidates(plan: Plan, norms: Norms, known: list[Solution], rates: Floats) 
         if span > 0
         else gradient / (2 * last.rate + 1e-300)
     )
-    room = int(used.sum()) + min(len(used) // 10, 200) + 20
+    room = 1.5 * used.sum() + min(len(used) / 10, 400) + FEWEST
     for horizon in HORIZONS:
         rate = rates[:horizon][-1]
-        thresholds = norms.thresholds(gradient + slope * min(rate - last.rate, 0))
-        near = ~used & (thresholds > (MARGIN if len(rates) > 1 else 0.95) * rate)
-        if near.sum() <= room:
+        change = slope * min(rate - last.rate, 0)
+        count = (
+            SURPLUS * np.count_nonzero(~used & (norms.thresholds(gradient + change) > rate))
+            + FEWEST
+        )
+        if count <= room:
             break
-    groups = used | _strongest(near, thresholds, 2 * room)
+    # Others enter on the way and bend the line, so half of its change ranks the groups better.
+    groups = used | _strongest(
+        ~used, norms.thresholds(gradient + change / 2), int(min(count, 2 * room))
+    )
     return groups | (groups.mean() > 0.85), horizon
