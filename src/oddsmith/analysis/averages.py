@@ -107,7 +107,7 @@ def averages(
     work = n_rows * len(scenarios) * estimates.shape[-1]
     is_linear = not model.averages or (
         work * MOST_DRAWS > costs.FEW_DRAWN_CELLS
-        and not model.posterior.draws
+        and not (model.posterior.draws or model.posterior.is_cut)
         and average(functools.partial(_bending, model), outputs).max() <= NARROW
     )
     if is_linear:

@@ -76,14 +76,15 @@ class Combinations:
 def named_quantities(posterior: Posterior) -> tuple[Combinations, Integers]:
     """What the names of one class's coefficients mean in a table, and their columns in the design.
 
-    A level is a difference from its factor's reference. A pooled factor's is from its average.
+    A level is a difference from its factor's reference. A pooled factor's is from its average,
+    and the lasso's from the levels that it dropped.
     """
     if isinstance(posterior, OrdinalPosterior):
         plain, columns = named_quantities(posterior.plain)
         return plain.with_thresholds(posterior.count), np.pad(columns, (posterior.count - 1, 0))
     model, columns = posterior.model, posterior.columns
     layout, encoder = model.schema.layout, model.schema.encoder
-    if not (model.bayesian and isinstance(encoder, TableEncoder) and encoder.factors):
+    if model.path or not (model.bayesian and isinstance(encoder, TableEncoder) and encoder.factors):
         return Combinations.of(sparse.eye_array(len(columns))), columns
     pooled = [t for t, kind in enumerate(model.term_priors) if kind == Kind.POOLED]
     matrix = against_references(encoder, set(range(len(layout.terms))) - set(pooled))[:, columns]
@@ -103,6 +104,11 @@ def estimates_of(
     if model.posterior.sandwich:  # where too few clusters or rows leave no residual, it is zero
         trusting = posterior_of(replace(model, posterior=replace(model.posterior, sandwich=None)))
         std = np.where(std > 1e-6 * rows.std(trusting), std, np.nan)
+    if model.limits and model.kind == "estimate":  # what limits hold has no error, and no test
+        free = replace(model.posterior, truncation=None, sandwich=None)
+        std = np.where(
+            std > 1e-6 * rows.std(posterior_of(replace(model, posterior=free))), std, np.nan
+        )
     columns = estimates(model, rows.times(posterior.mean), std, level, ratio)
     if (chains := posterior.chains) is None:
         return columns

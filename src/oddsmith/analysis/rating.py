@@ -165,7 +165,7 @@ def _grid_note(lookup: Lookup, what: str) -> list[str]:
 
 def _limits(posterior: Posterior, matrix: Any, level: float) -> Floats:
     model = posterior.model
-    if draws := model.posterior.draws:
+    if draws := model.posterior.for_intervals:
         drawn, step = raw_coefficients(model, draws.stacked)[:, 0].T.copy(), 2**10
         parts = (matrix[start : start + step] @ drawn for start in range(0, matrix.shape[0], step))
         return np.hstack(

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from oddsmith.models.regression import Regression
 from oddsmith.models.structure import plan_for
 from oddsmith.models.thresholds import OrdinalPosterior
 from oddsmith.objectives import Loss, Objective, Penalty
+from oddsmith.objectives.constraints import Constraints
 from oddsmith.solvers import Result, StartError, find_mode
 
 
@@ -62,10 +64,15 @@ def _require_likelihood_fit(model: Regression, what: str) -> None:
         )
 
 
-def _refitter(model: Regression, loss: Loss) -> Callable[[Penalty, Floats], Result]:
+def _refitter(model: Regression, loss: Loss) -> Callable[..., Result]:
     if model.posterior.sandwich:
         raise InputError(
             "With robust errors the likelihood is not trusted, so use the Wald results."
+        )
+    if model.limits:
+        raise InputError(
+            "Under bounds or monotone terms, likelihood ratios are not chi-squared. Use the "
+            "default prior, whose intervals respect the limits."
         )
     if model.statistics.on_edge:
         raise InputError(
@@ -74,12 +81,14 @@ def _refitter(model: Regression, loss: Loss) -> Callable[[Penalty, Floats], Resu
         )
     plan = replace(plan_for(loss.data, model.likelihood, Options(tol=1e-10), Full), point_only=True)
 
-    def refit(penalty: Penalty, start: Floats) -> Result:
+    def refit(penalty: Penalty, start: Floats, pin: Constraints | None = None) -> Result:
         if model.prior is not None:
+            if pin:
+                raise InputError("Under Firth's prior, bands have no profile intervals.")
             firth = Jeffreys(loss, penalty, model.posterior.prior.precision)
             return firth.minimise(penalty.project(start), 1e-10)
         objective = Objective(loss, penalty)
-        mode = find_mode(plan, objective, _inside(objective, start))
+        mode = find_mode(replace(plan, constraints=pin), objective, _inside(objective, start))
         if mode.on_edge:  # its value has the barrier in it
             return replace(mode, value=objective.evaluate(mode.point).value)
         return mode
@@ -116,6 +125,9 @@ def term_tests(posterior: Posterior, frame: ModelFrame | None) -> Table:
     for term in terms:
         own = np.flatnonzero(owner == term)
         std = posterior.std[own]
+        if not (std > 0).all():  # a limit holds it
+            statistics.append(np.nan)
+            continue
         picked = sparse.eye_array(len(owner), format="csr")[own]
         correlation = posterior.covariance_of(picked) / np.outer(std, std)
         singular = np.linalg.eigvalsh(correlation)[0] < 1e-12  # as with fewer clusters than levels
@@ -149,7 +161,7 @@ def profile_intervals(
     posterior: Posterior, frame: ModelFrame, level: float, names: Sequence[str] | None, ratios: bool
 ) -> Table:
     """Where the best attainable log-likelihood has fallen by half a chi-square quantile."""
-    model, layout = posterior.model, posterior.model.schema.layout
+    model = posterior.model
     _require_likelihood_fit(model, "Profile intervals")
     if model.likelihood.outputs > 1:
         raise InputError(
@@ -173,12 +185,11 @@ def profile_intervals(
         if j == 0:  # the intercept is about the user's origin
             refit = _refitter(model, training_loss(model, frame, 0 * model.centre))
             best = posterior.uncentred(best)
-        held = replace(
-            flat, precision=np.where(np.arange(layout.width) == j, np.inf, flat.precision)
-        )
-        floor = refit(flat, best).value
+        pinned = partial(_pinned, refit, flat, j, model.schema.encoder.to_reported)
+        floor, estimate = refit(flat, best).value, posterior.mean[i]
         ends[row] = [
-            _limit(refit, held, best, j, side * z * posterior.std[i], floor, z) for side in (-1, 1)
+            _limit(pinned, best, estimate, side * z * posterior.std[i], floor, z)
+            for side in (-1, 1)
         ]
     sign = model.schema.target.event_sign
     values = np.column_stack([sign * posterior.mean[chosen], np.sort(sign * ends, axis=1)]).T
@@ -188,17 +199,25 @@ def profile_intervals(
     return Table(f"{100 * level:g}% profile-likelihood intervals", columns)
 
 
+def _pinned(refit: Any, flat: Penalty, j: int, reported: Any, value: float, start: Floats) -> Any:
+    """The best fit that gives coefficient j that value. A band's is a sum of steps."""
+    if reported is not None and (row := sparse.csr_array(reported)[[j]]).count_nonzero() > 1:
+        return refit(flat, start, Constraints(row, np.array([value]), np.array([value]), ("",)))
+    own = np.arange(len(flat.precision)) == j
+    return refit(
+        Penalty(np.where(own, value, flat.mean), np.where(own, np.inf, flat.precision)), start
+    )
+
+
 def _limit(
-    refit: Any, held: Penalty, best: Floats, j: int, reach: float, floor: float, z: float
+    pinned: Any, best: Floats, estimate: float, reach: float, floor: float, z: float
 ) -> float:
     latest = best
 
     def excess(share: float) -> float:
         nonlocal latest
-        mean = np.zeros_like(best)
-        mean[0, j] = best[0, j] + share * reach
         try:
-            result = refit(replace(held, mean=mean), latest if share else best)
+            result = pinned(estimate + share * reach, latest if share else best)
         except StartError:  # outside the link's domain
             return z
         latest = result.point
@@ -207,6 +226,6 @@ def _limit(
     inside = 0.0
     for share in 0.5 * 1.5 ** np.arange(16):
         if excess(share) > 0:
-            return float(best[0, j] + reach * optimize.brentq(excess, inside, share, xtol=1e-7))
+            return float(estimate + reach * optimize.brentq(excess, inside, share, xtol=1e-7))
         inside = share
     return float(np.inf * reach)

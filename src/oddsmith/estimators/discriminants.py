@@ -10,6 +10,7 @@ from sklearn.base import TransformerMixin
 from oddsmith.analysis.summary import summarise_classes
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array, Floats
+from oddsmith.errors import InputError
 from oddsmith.estimators.base import classify, log_probabilities, squeezed
 from oddsmith.estimators.evaluating import Evaluating
 from oddsmith.estimators.scoring import Classifying
@@ -52,7 +53,10 @@ class BaseDiscriminant(Classifying, Evaluating):
                 )
             else:
                 request = self._request(True, classes=classes, online=classes is not None)
-                self._fitted = generative.fit(learn_frame(data_source, roles, request), settings)
+                frame = learn_frame(data_source, roles, request)
+                if getattr(frame.schema.encoder, "monotone", None):
+                    raise InputError("A discriminant has no monotone terms. Use a regression.")
+                self._fitted = generative.fit(frame, settings)
             self.n_passes_ = data_source.passes
         return self
 

@@ -13,6 +13,7 @@ from oddsmith.errors import InputError
 from oddsmith.likelihoods import Likelihood, Ordinal, cubature
 from oddsmith.models.averaging import over_draws
 from oddsmith.models.regression import Regression
+from oddsmith.posterior.gaussian import Draws
 
 QUANTILE_POINTS = 1024
 _ROWS_AT_ONCE = 64
@@ -40,6 +41,16 @@ class OrdinalModel(Regression):
         """How far the cuts lie from their mean, at each of these values."""
         return self.likelihood.with_ancillary(ancillary).cuts - self.likelihood.cuts
 
+    def shifts_of(self, draws: Draws) -> Floats:
+        """With the shape (chains, draws, cuts). A truncated Gaussian's are about the mean."""
+        assert draws.ancillary is not None
+        return self.shifts(draws.ancillary + (self._centre if self.posterior.is_cut else 0))
+
+    @property
+    def _centre(self) -> Floats:
+        """The mean of the gaps' logarithms."""
+        return np.asarray(self.likelihood.ancillary - (self._directions[1] ** 2).sum(axis=0) / 2)
+
     def sample_jointly(self, random: np.random.Generator, count: int) -> tuple[Floats, Floats]:
         """Draws of the coefficients, and of the `shifts`. A gap is log-normal about its mean."""
         posterior = self.posterior
@@ -47,12 +58,14 @@ class OrdinalModel(Regression):
             assert draws.ancillary is not None
             chosen = random.choice(len(draws.stacked), count, replace=count > len(draws.stacked))
             return draws.stacked[chosen], self.shifts(np.concatenate(draws.ancillary)[chosen])
+        if posterior.is_cut:
+            draws = posterior.sample_cut(random, count)
+            return draws.stacked, self.shifts_of(draws)[0]
         given, directions, loadings = posterior.given_directions, *self._directions
         assert given
         along = random.standard_normal((count, len(directions)))
         moves = given.draw(random, count) + np.tensordot(along, directions, axes=1)
-        centre = self.likelihood.ancillary - (loadings**2).sum(axis=0) / 2
-        return posterior.mean + moves, self.shifts(centre + along @ loadings)
+        return posterior.mean + moves, self.shifts(self._centre + along @ loadings)
 
     def sample(self, random: np.random.Generator, count: int) -> Callable[[Rows], Floats]:
         coefficients, shifts = self.sample_jointly(random, count)
@@ -92,12 +105,11 @@ class OrdinalModel(Regression):
         slopes = rows.design.adjoint(weighted)
         return np.hstack([-np.diff(slopes, axis=0, prepend=0, append=0), in_cuts])[:, None]
 
-    def _draws_for(self, rows: Rows) -> Floats | None:
-        draws, chains = super()._draws_for(rows), self.posterior.draws
-        if draws is None or chains is None or chains.ancillary is None:
+    def _draws_for(self, rows: Rows, draws: Draws | None) -> Floats | None:
+        if draws is None or (own := super()._draws_for(rows, draws)) is None:
             return None
-        shifts = self.shifts(np.concatenate(chains.ancillary))
-        return np.asarray(draws - shifts[..., None] * np.eye(1, draws.shape[-1]))
+        shifts = np.concatenate(self.shifts_of(draws))
+        return np.asarray(own - shifts[..., None] * np.eye(1, own.shape[-1]))
 
     def _cut_variances(self, rows: Rows, given_theta: bool) -> Floats:
         """Of the distance from each cut to each row's predictor."""
@@ -111,7 +123,7 @@ class OrdinalModel(Regression):
         return np.asarray(to_host(variance) + np.maximum(squares, 0))
 
     def _averaged(self, rows: Rows, of_draws: Callable[[Floats], Floats]) -> Array:
-        if self.posterior.draws:
+        if self.posterior.for_averages:
             return super()._averaged(rows, of_draws)
         a = self.predictor(rows)
         return self.likelihood.averaged(a, to_device(self._cut_variances(rows, True), a))
@@ -122,7 +134,7 @@ class OrdinalModel(Regression):
         shares = np.array([1 - level, 1 + level]) / 2
         if self.covariance is None:
             return likelihood.mean(a), likelihood.mean(a)
-        if (draws := self._draws_for(rows)) is not None:
+        if (draws := self._draws_for(rows, self.posterior.for_intervals)) is not None:
             ends = over_draws(draws, rows, lambda a: np.quantile(likelihood.mean(a), shares, 1))
         else:
             variances, z = self._cut_variances(rows, False), self.quantile(level)

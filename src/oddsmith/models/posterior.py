@@ -93,6 +93,13 @@ class Posterior(Gaussian):
     def coefficients(self) -> Floats:
         return self._reported(self.model.coefficients)
 
+    def along_path(self) -> tuple[Floats, Floats]:
+        """The intercepts and the listed slopes at each of the lasso's rates."""
+        assert self.model.path
+        flat = self.model.path.coefficients.toarray()
+        reported = self._reported(flat.reshape(len(flat), *self.model.posterior.mean.shape))
+        return reported[..., 0], reported[..., self.listed[self.listed > 0]]
+
     @functools.cached_property
     def mean(self) -> Floats:  # type: ignore[override]
         return self._flat(self.coefficients)

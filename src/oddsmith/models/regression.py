@@ -224,10 +224,7 @@ class Regression:
             return covariance
         return Tied(covariance, self._ties, self.likelihood.outputs)
 
-    def _draws_for(self, rows: Rows) -> Floats | None:
-        return self._at_levels(rows, self.posterior.for_intervals)
-
-    def _at_levels(self, rows: Rows, draws: Draws | None) -> Floats | None:
+    def _draws_for(self, rows: Rows, draws: Draws | None) -> Floats | None:
         if draws is None or rows.new_levels is None:
             return None if draws is None else draws.stacked
         deviations = draws.stacked - self.posterior.mean
@@ -257,13 +254,7 @@ class Regression:
     def _averaged(self, rows: Rows, of_draws: Callable[[Floats], Floats]) -> Array:
         """`Likelihood.averaged`, or `of_draws` of a sampler's predictors."""
         a, likelihood = self.predictor(rows), self.likelihood
-        posterior = self.posterior
-        draws = (
-            self._at_levels(rows, posterior.for_averages)
-            if posterior.is_cut
-            else self._draws_for(rows)
-        )
-        if draws is not None:
+        if (draws := self._draws_for(rows, self.posterior.for_averages)) is not None:
             return to_device(over_draws(draws, rows, of_draws), a)
         # A change of θ mostly multiplies the predictors, so it never puts another class ahead.
         # Added to a Gaussian's variance, it would.
@@ -310,7 +301,7 @@ class Regression:
         xp, shares, draws = (
             namespace(a),
             np.array([1 - level, 1 + level]) / 2,
-            self._draws_for(rows),
+            self._draws_for(rows, self.posterior.for_intervals),
         )
         if draws is not None:  # one predictor's quantiles go through the link, as a Gaussian's do
             linked = likelihood.mean if a.shape[0] > 1 else np.asarray

@@ -171,7 +171,7 @@ def simulated(model: Regression, rows: Rows, random: np.random.Generator, count:
 
 def chances(model: Regression, rows: Rows, events: int, plug_in: bool) -> Floats:
     """Each row's probability of being an event, averaged over the posterior unless `plug_in`."""
-    covariance, draws = model.covariance, model.posterior.draws
+    covariance, draws = model.covariance, model.posterior.for_averages
     if plug_in or covariance is None:
         return within_sets(
             model, rows, events, lambda s: chances_under(model, model.predictor(s, True), s)[0], 16

@@ -72,10 +72,10 @@ class OrdinalPosterior(Posterior):
 
     @functools.cached_property
     def chains(self) -> Floats | None:
-        draws, plain = self.model.posterior.draws, self.plain.chains
+        draws, plain = self.model.posterior.for_intervals, self.plain.chains
         if draws is None or draws.ancillary is None or plain is None:
             return None
-        return self._with_thresholds(plain, self.model.shifts(draws.ancillary))
+        return self._with_thresholds(plain, self.model.shifts_of(draws))
 
     def latent(self, rows: Rows) -> tuple[Array, Array]:
         """The predictor that the thresholds are compared with, which has no intercept."""

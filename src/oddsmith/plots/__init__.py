@@ -7,6 +7,7 @@ from oddsmith.plots.effects import effect
 from oddsmith.plots.experience import actual_expected, lorenz
 from oddsmith.plots.fitted import coefficients, trace
 from oddsmith.plots.page import report
+from oddsmith.plots.paths import path
 from oddsmith.plots.performance import calibration, precision_recall, roc
 from oddsmith.plots.plane import decision_surface, projection
 
@@ -17,6 +18,7 @@ __all__ = [
     "decision_surface",
     "effect",
     "lorenz",
+    "path",
     "precision_recall",
     "projection",
     "report",
