@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
+from oddsmith.errors import InputError
 from oddsmith.features.bands import Bands
 from oddsmith.features.column import MISSING, Column
 from oddsmith.features.encoder import MatrixEncoder, TableEncoder
@@ -18,8 +19,6 @@ MOST_LISTED = 100
 """A number with no more values than this, such as an age, has an entry for each."""
 
 GRID_POINTS = 25
-
-_DEFINED_EVERYWHERE = {"column", "centred", "scale", "clip", "abs", "I", "+", "-", "*"}
 
 
 @dataclass(frozen=True)
@@ -51,15 +50,17 @@ def on_quantities(
         names = encoder.layout.names[1:]
         terms = tuple(Term((Numeric(name, (Value.of(name),), (0.0,)),)) for name in names)
         encoder = TableEncoder(terms, dict.fromkeys(names, "number"), encoder.has_intercept)
-    parts = {part.name: part for term in encoder.terms for part in term.numerics}
-    numerics = [part for part in parts.values() if isinstance(part, Numeric)]
+    parts = dict.fromkeys(part for term in encoder.terms for part in term.numerics)
+    numerics = [part for part in parts if isinstance(part, Numeric)]
     quantities = {name: Quantity(Value.of(name)) for name in encoder.factors}
 
     def own_axis(part: Numeric, value: Value) -> Value:
         if value.operation == "centred" and isinstance(inner := value.arguments[0], Value):
             return Value("centred", (own_axis(part, inner), *value.arguments[1:]))
         if isinstance(part.basis, Bands):
-            alone = value.is_column and sum(value.name in p.columns for p in numerics) == 1
+            alone = value.is_column and all(
+                p.name == part.name for p in numerics if value.name in p.columns
+            )
             quantities[name := value.name if alone else part.name] = Quantity(value, part.basis)
         elif len(value.columns) > 1 or value.is_condition:
             quantities[name := value.name] = Quantity(value)
@@ -68,20 +69,15 @@ def on_quantities(
             return value
         return Value.of(name)
 
-    new: dict[str, Any] = {
-        part.name: replace(part, inputs=tuple(own_axis(part, value) for value in part.inputs))
+    new: dict[Any, Any] = {
+        part: replace(part, inputs=tuple(own_axis(part, value) for value in part.inputs))
         for part in numerics
     }
-    for name, part in parts.items():
+    for part in parts:
         if isinstance(part, Indicator) and part.column not in quantities:
-            quantities[name] = Quantity(Value.of(part.column), is_gap=True)
-            new[name] = Numeric(name, (Value.of(name),), (0.0,))
-    terms = tuple(
-        replace(
-            term, parts=tuple(p if p in term.factors else new.get(p.name, p) for p in term.parts)
-        )
-        for term in encoder.terms
-    )
+            quantities[part.name] = Quantity(Value.of(part.column), is_gap=True)
+            new[part] = Numeric(part.name, (Value.of(part.name),), (0.0,))
+    terms = tuple(replace(t, parts=tuple(new.get(p, p) for p in t.parts)) for t in encoder.terms)
     kinds = {name: encoder.kinds.get(name, "number") for name in quantities}
     incomplete = frozenset(quantities)
     return replace(encoder, terms=terms, kinds=kinds, incomplete=incomplete), quantities
@@ -153,10 +149,12 @@ def grid_for(column: Column, uses: list[Value]) -> Floats:
     gaps = np.diff(points, prepend=-np.inf, append=np.inf)
     digits = np.ceil(-np.log10(np.minimum(gaps[:-1], gaps[1:]) / 2)).astype(int).tolist()
     low, *inner, high = map(round, points.tolist(), digits)
-    if all(use.operation in _DEFINED_EVERYWHERE for use in uses):
-        low = low if low <= points[0] else round(low - 10.0 ** -digits[0], digits[0])
-        high = high if high >= points[-1] else round(high + 10.0 ** -digits[-1], digits[-1])
-    else:
+    low = low if low <= points[0] else round(low - 10.0 ** -digits[0], digits[0])
+    high = high if high >= points[-1] else round(high + 10.0 ** -digits[-1], digits[-1])
+    try:
+        for use in uses:
+            evaluate(use, {use.column: replace(column, values=np.array([low, high]), levels=None)})
+    except InputError:  # rounding has left the domain of a logarithm or the like
         low, high = points[[0, -1]].tolist()
     limits = (limit for use in uses if use.operation == "clip" for limit in use.arguments[1:])
     corners = [limit for limit in limits if isinstance(limit, float) and low < limit < high]

@@ -49,6 +49,18 @@ def given_column(schema: Schema, name: str, values: Any) -> Column:
     return read(column_of(name, cells), schema.readings.get(name))
 
 
+def bands_of(schema: Schema, name: str) -> Bands | None:
+    """Those into which the model cuts a column."""
+    for term in getattr(schema.encoder, "terms", ()):
+        for part in term.numerics:
+            if (
+                isinstance(bands := getattr(part, "basis", None), Bands)
+                and part.inputs[0].name == name
+            ):
+                return bands
+    return None
+
+
 def banded(column: Column, weights: Floats, bands: Bands | None) -> Column:
     """Numbers are cut into the `bands`, or if they have many values into some of equal weight."""
     if column.levels is not None:

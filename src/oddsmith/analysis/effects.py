@@ -10,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.analysis.averages import Averages, Scenario, averages
-from oddsmith.analysis.breakdown import given_column, key_columns, labels_of
+from oddsmith.analysis.breakdown import bands_of, given_column, key_columns, labels_of
 from oddsmith.analysis.contrasts import estimates, interval_note
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, to_host
 from oddsmith.errors import InputError, suggestion
+from oddsmith.features.bands import Bands
 from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column
 from oddsmith.features.schema import Schema
@@ -150,8 +151,10 @@ def _spreads(schema: Schema, names: Sequence[str], batch: Batch) -> Keyed:
 def _comparisons(
     model: Regression, name: str, spreads: Mapping[str, _Spread], ratios: bool
 ) -> Iterator[Comparison]:
-    """A number's difference is its derivative. Its ratio is for one unit more, or of 1 to 0."""
+    """A number's difference is its derivative. Its ratio is for one unit more, or of 1 to 0, and
+    so is its difference where the score jumps."""
     schema, spread = model.schema, spreads.get(name, _Spread(0, 0, False))
+    by_unit = ratios or any(map(_jumps, _parts(schema, name)))
 
     def held_at(kind: Any, value: Any, levels: Any = None) -> Scenario:
         return Scenario({name: Column(name, kind, np.array([value]), levels)})
@@ -160,9 +163,13 @@ def _comparisons(
         reference, *others = (held_at("text", 0, np.array([v], object)) for v in factor.levels)
         for label, other in zip(factor.labels[1:-1], others, strict=True):
             yield Comparison(f"{label} vs {factor.levels[0]}", other, reference)
-    elif (kind := schema.kinds.get(name, "number")) == "boolean" or (ratios and spread.is_binary):
+    elif bands := bands_of(schema, name):
+        lowest, *higher = (held_at(schema.kinds[name], value) for value in bands.examples)
+        for label, other in zip(bands.names[1:], higher, strict=True):
+            yield Comparison(f"{name}{label} vs {bands.names[0]}", other, lowest)
+    elif (kind := schema.kinds.get(name, "number")) == "boolean" or (by_unit and spread.is_binary):
         yield Comparison(name, held_at(kind, 1.0), held_at(kind, 0.0))
-    elif ratios:
+    elif by_unit:
         yield Comparison(name, Scenario(shifted={name: 1.0}), Scenario())
     else:
         step = _step(schema, name, spread)
@@ -170,11 +177,19 @@ def _comparisons(
         yield Comparison(name, *ends, 2 * step)
 
 
+def _parts(schema: Schema, name: str) -> list[Numeric]:
+    parts = (part for term in getattr(schema.encoder, "terms", ()) for part in term.parts)
+    return [part for part in parts if isinstance(part, Numeric) and name in part.columns]
+
+
+def _jumps(part: Numeric) -> bool:
+    values = (inner for value in part.inputs for inner in value.walk())
+    return isinstance(part.basis, Bands) or any(value.is_condition for value in values)
+
+
 def _step(schema: Schema, name: str, spread: _Spread) -> float:
     """Small against the column's range, and against its distance from a logarithm's pole."""
-    terms = getattr(schema.encoder, "terms", ())
-    parts = [part for term in terms for part in term.parts if isinstance(part, Numeric)]
-    inputs = [*schema.reader.offsets, *(value for part in parts for value in part.inputs)]
+    inputs = [*schema.reader.offsets, *(v for part in _parts(schema, name) for v in part.inputs)]
     shifts = [value.shift for value in inputs if value.column == name and value.shift is not None]
     size = (spread.most - spread.least) or abs(spread.least) or 1.0
     return 1e-5 * float(min(size, 100 * (spread.least + min(shifts, default=np.inf))) or size)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from oddsmith.analysis.breakdown import banded, grouped, key_columns
+from oddsmith.analysis.breakdown import banded, bands_of, grouped, key_columns
 from oddsmith.analysis.outcomes import (
     Model,
     Outcomes,
@@ -23,7 +24,6 @@ from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, to_host
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError
-from oddsmith.features.bands import Bands
 from oddsmith.features.batch import Batch
 from oddsmith.features.column import Column
 from oddsmith.features.joining import joined
@@ -33,6 +33,8 @@ from oddsmith.likelihoods import LabelNoise
 from oddsmith.models.predict import by_block, encoded
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.sources.source import Source
+
+Z = float(special.ndtri(0.975))
 
 PREDICTION = "prediction"
 """As `by`, it groups the rows by their predicted rates."""
@@ -107,13 +109,17 @@ class Scored:
             else known
         )
 
+    @functools.cached_property
+    def variances(self) -> Floats:
+        return self.outcomes.variances(self.model)
+
     def measures(self, rows: Any = slice(None)) -> list[dict[str, Any]]:
         """For each of the `reported_classes`."""
         own = self.outcomes.only(rows)
         weights, mass, found = own.weights, own.weights.sum(), []
         loss, least = weights @ own.losses, weights @ own.least
         for k in range(len(own.actual)):
-            curve, reach = own.lorenz(k), own.ratio_reach(self.model, k)
+            curve, reach = own.lorenz(k), Z * np.sqrt(self.variances[k, rows].sum())
             exposure, actual, expected = (sums[-1] for sums in curve)
             floor = 0 if own.actual[k].min() >= 0 else -np.inf
             figures = {
@@ -175,7 +181,9 @@ def evaluate(rows: Scored, by_prediction: bool = False) -> Table:
     by, exposures = dict(rows.by), own.weights * own.exposures
     if by_prediction:
         by[PREDICTION] = Column(PREDICTION, "number", own.expected.max(axis=0) / own.exposures)
-    columns = [banded(column, exposures, _bands(model, name)) for name, column in by.items()]
+    columns = [
+        banded(column, exposures, bands_of(model.schema, name)) for name, column in by.items()
+    ]
     groups, keys = grouped(columns, len(exposures)) if by else (None, [()])
     members: Sequence[Any] = [slice(None)]
     if groups is not None:
@@ -193,15 +201,6 @@ def evaluate(rows: Scored, by_prediction: bool = False) -> Table:
         head["Rows left out"] = ", ".join(f"{n:,} with {why}" for why, n in rows.left_out.items())
     title = f"Actual against expected {target.name}"
     return Table(title, labels | table, head, _notes(rows), repeated=len(labels))
-
-
-def _bands(model: Model, name: str) -> Bands | None:
-    """Those into which the model cuts a column."""
-    for term in getattr(model.schema.encoder, "terms", ()):
-        for part in term.numerics:
-            if isinstance(getattr(part, "basis", None), Bands) and part.inputs[0].name == name:
-                return part.basis  # type: ignore[no-any-return]
-    return None
 
 
 def _loss_name(model: Model) -> str:

@@ -56,7 +56,7 @@ class Characteristic:
     def padded(self) -> Floats:
         """With NaN for the new levels and missing values that have no entry."""
         ends = [(0, axis.usual + 1 - len(axis.labels)) for axis in self.axes]
-        return np.pad(self.values, ends, constant_values=np.nan)
+        return np.pad(self.values, ends, constant_values=np.nan) if ends else self.values
 
     def at(self, positions: Mapping[str, Floats]) -> Floats:
         """Each row's value, on the straight line between two points."""

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from oddsmith.arrays import Floats, Selection
 from oddsmith.likelihoods import LabelNoise
@@ -14,7 +13,6 @@ from oddsmith.models.regression import Regression
 Model = Regression | Discriminant
 
 CALIBRATION_GROUPS = 10
-Z = float(special.ndtri(0.975))
 
 
 def family_of(model: Model) -> Family | None:
@@ -93,15 +91,18 @@ class Outcomes(NamedTuple):
             sums = sums[:, np.flatnonzero(np.concatenate([[True], ~ties, [True]]))]
         return sums[0], sums[1], sums[2]
 
-    def ratio_reach(self, model: Model, output: int) -> float:
-        """Half the width of the 95% interval of the actual total. Its variance is the model's, or
-        that of the rows' own errors if that is larger."""
-        expected, weights, family = self.expected[output], self.weights, family_of(model)
-        variances: Any = family.variance(expected) if family else expected * (1 - expected)
-        kind, errors = model.statistics.weights, (self.actual[output] - expected) ** 2
-        modelled = np.sum((weights**2 if kind == "sampling" else weights) * variances)
-        seen = (weights if kind == "frequency" else weights**2) @ errors
-        return Z * float(np.sqrt(max(modelled * getattr(model, "dispersion", 1.0), seen)))
+    def variances(self, model: Model) -> Floats:
+        """Of each row's weighted `actual`: the model's, scaled up if the rows' own errors are
+        larger on the whole."""
+        expected, weights, family = self.expected, self.weights, family_of(model)
+        own: Any = family.variance(expected) if family else expected * (1 - expected)
+        kind = model.statistics.weights
+        modelled = np.broadcast_to(
+            (weights**2 if kind == "sampling" else weights) * own, expected.shape
+        )
+        seen = (self.actual - expected) ** 2 @ (weights if kind == "frequency" else weights**2)
+        dispersion = np.fmax(seen / modelled.sum(axis=1), getattr(model, "dispersion", 1.0))
+        return np.asarray(modelled * dispersion[:, None])
 
 
 def ranking(exposure: Floats, actual: Floats, of_classes: bool) -> dict[str, float]:

@@ -93,6 +93,10 @@ def summarise(
     notes += (
         _reference_note(model) + _prior_notes(model) + group_notes(model, level) + checks(model)
     )
+    if schema.target.weights:
+        notes.append(
+            "Class weights change the classes' shares, so the probabilities are not the data's own."
+        )
     if 0 < model.statistics.n_groups < FEW_GROUPS:
         notes.append(f"With under {FEW_GROUPS} groups, clustered errors tend to be too small.")
     if aliased := [layout.names[j] for j in model.statistics.dropped]:
@@ -188,6 +192,9 @@ def _rows_head(schema: Schema, statistics: FitStatistics) -> dict[str, Any]:
         head["Sets used"] = sets.pop("used")
     if sets:
         head["Sets left out"] = ", ".join(f"{n:,} with {why}" for why, n in sets.items())
+    if target.weights:
+        pairs = zip(target.names, target.weights, strict=True)
+        head["Class weights"] = ", ".join(f"{name} {weight:.4g}" for name, weight in pairs)
     if statistics.weights != "frequency":
         head["Weights"] = f"{statistics.weights} weights"
     elif statistics.observations != statistics.n_rows:
@@ -212,12 +219,13 @@ def _head(model: Regression) -> dict[str, Any]:
     head |= group_counts(model)
     head["Prior"] = PRIORS.get(model.prior, model.prior)
     if model.kind == "estimate":
-        groups = f", {statistics.n_groups:,} groups" if statistics.errors == "cluster" else ""
-        head["Standard errors"] = statistics.errors + groups
+        head["Standard errors"] = _errors(statistics)
     else:
         head["Posterior"] = _method(model)
         if model.posterior.sandwich:
-            head["Intervals"] = f"robust ({statistics.errors})"
+            head["Intervals"] = f"robust ({_errors(statistics)})"
+    if statistics.n_strata and model.posterior.sandwich:
+        head["Design df"] = statistics.n_groups - statistics.n_strata
     if statistics.stopped:
         head["NOT CONVERGED"] = statistics.stopped
     if statistics.on_edge:
@@ -241,6 +249,14 @@ def _head(model: Regression) -> dict[str, Any]:
     return head | {
         name: v for name, v in (figures | information_criteria(statistics)).items() if v is not None
     }
+
+
+def _errors(statistics: FitStatistics) -> str:
+    if statistics.n_strata:
+        return f"survey, {statistics.n_groups:,} units in {statistics.n_strata:,} strata"
+    return statistics.errors + f", {statistics.n_groups:,} groups" * (
+        statistics.errors == "cluster"
+    )
 
 
 def _method(model: Regression) -> str:

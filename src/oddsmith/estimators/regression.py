@@ -78,12 +78,25 @@ class BaseRegression(Supervised):
         )
 
     def _check_groups(self, options: Options, groups: Any) -> None:
+        """Under a prior, only sampling weights have robust errors."""
         if (groups is not None) != (options.errors == "cluster") and (
-            groups is None or options.errors or options.bayesian
+            groups is None or options.errors or (options.bayesian and options.weights != "sampling")
         ):
             raise InputError(
-                "`groups` and errors='cluster' go together, with prior=None or 'jeffreys'."
+                "`groups` and errors='cluster' go together, with prior=None or 'jeffreys'. Under "
+                "another prior, `groups` needs weights='sampling'."
             )
+
+    def _for_survey(self, options: Options) -> Options:
+        """Strata make the weights sampling weights, and the errors those of the design."""
+        if self._request(self._labels).sets:
+            raise InputError("A conditional model takes no `strata`. `groups` gives its sets.")
+        if options.weights == "precision" or options.errors not in (None, "cluster"):
+            raise InputError(
+                "With `strata`, the weights are sampling weights and the errors are the design's, "
+                "so leave `errors` and weights='precision' out."
+            )
+        return replace(options, weights="sampling", errors=None)
 
     def _earlier(self) -> Regression | None:
         """The model whose posterior is the prior, if there is one."""
@@ -125,6 +138,7 @@ class BaseRegression(Supervised):
         offset: Any = None,
         exposure: Any = None,
         groups: Any = None,
+        strata: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -139,9 +153,11 @@ class BaseRegression(Supervised):
             The offset is added to the linear predictor. The exposure multiplies the mean, under a
             log link, or the hazard under cloglog.
         groups : array-like or str, optional
-            Clusters, for clustered standard errors.
+            Clusters, for clustered standard errors. In a survey they are the sampling units.
+        strata : array-like or str, optional
+            A survey's strata. The units are nested in them, and are by default the rows.
         """
-        options = self._options()
+        options = self._options() if strata is None else self._for_survey(self._options())
         self._check_groups(options, groups)
         roles = {
             "y": y,
@@ -149,6 +165,7 @@ class BaseRegression(Supervised):
             "offset": offset,
             "exposure": exposure,
             "groups": groups,
+            "strata": strata,
         }
         with self._reading(X) as data_source:
             if earlier := self._earlier():

@@ -96,6 +96,7 @@ class TableEncoder:
         consistent = all(factor.levels == self._coded[factor.column].levels for factor in factors)
         tail = None if self.tail is None else self.terms[self.tail]
         consistent &= all(len(term.factors) == 1 for term in self.terms if term.bar is not None)
+        consistent &= all(len(term.contrasts) == len(term.factors) for term in self.terms)
         if not consistent or (
             tail and not (self.tail in self.spans and tail.factors and tail.slots == 1)
         ):

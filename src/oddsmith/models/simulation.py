@@ -36,7 +36,7 @@ def _freedom(model: Regression) -> float:
     found = model.statistics
     if found.pearson is None or model.covariance is None:
         return np.inf
-    return max(found.observations - (found.parameters or 0), 1.0)
+    return max(found.observations - (found.parameters or 0), 3.0 if model.bayesian else 1.0)
 
 
 def _shape_spread(model: Regression) -> float:
@@ -44,12 +44,18 @@ def _shape_spread(model: Regression) -> float:
     return min(model.statistics.nuisance_std or 0.0, 2.0) if is_learnt else 0.0
 
 
+def _scale(model: Regression) -> float:
+    """φ of ν φ / χ²(ν), over the model's dispersion. A posterior's is that distribution's mean."""
+    return 1 - 2 * model.bayesian / _freedom(model)
+
+
 def _others(model: Regression, z: Floats) -> tuple[Floats, Floats | None]:
-    """The dispersion over its estimate, and the shape, at standard normal deviates."""
+    """The dispersion over the model's, and the shape, at standard normal deviates. The
+    coefficients' covariance is in proportion to the dispersion."""
     freedom, shape = _freedom(model), getattr(model.likelihood, "shape", None)
-    ratio = (
-        np.ones_like(z) if freedom == np.inf else freedom / special.chdtri(freedom, special.ndtr(z))
-    )
+    ratio = np.ones_like(z)
+    if freedom < np.inf:
+        ratio = _scale(model) * freedom / special.chdtri(freedom, special.ndtr(z))
     return ratio, None if shape is None else shape * np.exp(_shape_spread(model) * z)
 
 
@@ -66,6 +72,7 @@ class Simulation:
     is its position."""
 
     def __init__(self, model: Regression, random: np.random.Generator, count: int) -> None:
+        require_memory(2 * count * model.coefficients.size, "The draws", "Ask for fewer at a time.")
         self.model, self.count = model, count
         self.drawn = model.sample(random, count) if model.covariance else None
         self.ratio, self.shape = _others(model, random.standard_normal((count, 1)))
@@ -82,9 +89,7 @@ class Simulation:
         model, likelihood = self.model, self.model.likelihood
         centre = to_host(model.predictor(rows))[:, None]
         a = self.drawn(rows) if self.drawn else centre.repeat(self.count, axis=1)
-        if not model.bayesian:  # its covariance is in proportion to the dispersion
-            a = centre + (a - centre) * np.sqrt(self.ratio)
-        means = likelihood.mean(a + 0 * centre)
+        means = likelihood.mean(centre + (a - centre) * np.sqrt(self.ratio))
         if not likelihood.unbounded:  # a draw may leave the link's range
             means = np.where(np.isnan(means), likelihood.mean(centre), means)
         if model.schema.target.classes is not None:
@@ -120,7 +125,7 @@ def _outcome_interval(model: Regression, rows: Rows, level: float) -> Floats:
     a, shares = model.predictor(rows), np.array([[1 - level], [1 + level]]) / 2
     variance, a = to_host(model.variance(rows, a))[0], to_host(a)[0]
     if likelihood.quadratic:
-        spread = np.sqrt(variance + model.dispersion / weights)
+        spread = np.sqrt(_scale(model) * (variance + model.dispersion / weights))
         return np.asarray(a + special.stdtrit(_freedom(model), shares) * spread)
     information = likelihood.information(a[None]).diagonal[0] * weights / model.dispersion
     widths = variance * np.maximum(information, likelihood.predictor_scale(0.5, 1) ** -2)
@@ -148,9 +153,7 @@ def _quantiles(
     likelihood, doubt = model.likelihood, 2 / _freedom(model) + _shape_spread(model) ** 2
     z, others = hermite(1 if doubt < 1e-3 else 3 if doubt < 0.05 else 7)
     (ratio, shape), masses = _others(model, z[:, None, None]), np.outer(others, rule[1])
-    moves = rule[0][:, None] * np.sqrt(
-        variance * (np.ones_like(ratio) if model.bayesian else ratio)
-    )
+    moves = rule[0][:, None] * np.sqrt(variance * ratio)
     outcome, centre = outcome_of(likelihood, weights), likelihood.mean(a[None])[0]
     per, rest = (weights, np.ones(len(a))) if outcome.is_count else (np.ones(len(a)), weights)
     means = likelihood.mean(a + moves)
