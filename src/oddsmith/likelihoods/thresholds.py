@@ -99,13 +99,21 @@ class Logit(Threshold):
         return np.asarray(special.logit(probability))
 
     def smoothed_log_cdf(self, mean: Array, variance: Array) -> Jet:
-        wide = namespace(mean).any(variance > _FOR_NODES)
-        return (self._by_mixture if wide else self._by_nodes)(mean, variance)
+        xp, wide = namespace(mean), variance > _FOR_NODES
+        count = int(xp.count_nonzero(wide))
+        if 3 * count > math.prod(wide.shape) or (count and wide.shape != mean.shape):
+            return self._by_mixture(mean, variance)
+        jet = self._by_nodes(mean, xp.where(wide, 0.0, variance) if count else variance)
+        if count:
+            for part, own in zip(jet, self._by_mixture(mean[wide], variance[wide]), strict=True):
+                part[wide] = own
+        return jet
 
     def _by_nodes(self, mean: Array, variance: Array) -> Jet:
         """Gauss-Hermite quadrature, with exp(mean) taken out of the sum so that tails hold."""
         xp = namespace(mean)
-        count = 12 if xp.any(variance > 0.02) else 4
+        widest = float(xp.max(variance))
+        count = 4 if widest < 0.06 else 6 if widest < 0.2 else 8 if widest < 0.45 else 12
         nodes, weights = _as_first_axis(hermite(count), mean)
         below = xp.minimum(mean, 0.0)
         rest = xp.exp(nodes * xp.sqrt(variance) + (below - mean))
