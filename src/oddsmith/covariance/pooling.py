@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.covariance.base import IndefiniteError
+from oddsmith.covariance.base import Covariance, IndefiniteError
 from oddsmith.covariance.full import Full, cholesky
 from oddsmith.covariance.pattern import Lower, Pattern
 from oddsmith.covariance.sparse import Sparse, SparseStructure
@@ -145,16 +145,16 @@ def _rebuilt(old: C, new: C, precision: Floats, levels: Mask, support: Support |
     columns, head = old.unknowns()[0], old.border.shape[1]
     rest, given = np.flatnonzero(~levels[columns[:head]]), np.where(levels, precision, np.inf)
     before, finite = old.inverse(given), np.where(given < np.inf, given, 0)
+    variances = _variances(before)
     lean = before.solve(old.unflattened(old.border[:, rest].T))
     schur = old.border[np.ix_(rest, rest)] - old.flattened(lean) @ old.border[:, rest]
     if support and (support.pools >= 0).any():
-        variances = before.variances().sum(axis=0) / max(1, old.shape[0] - 1)
         own = precision[columns[rest]]
         lower = cholesky(schur, np.minimum(own, 1e100))
         loadings = solve_triangular(lower, np.eye(len(rest)), lower=True)
         spread = np.sqrt(np.where(variances > 0, variances, np.inf))
         lean = _pooled_lean(lean, loadings, spread, 1 - finite * variances, support)
-    new = _definite(old, new, given)
+    new = new if new is old else _with_variances(new, variances, given)
     cross = new.flattened((new.times(lean) + finite * lean) * levels)
     corner = schur + new.flattened(lean) @ cross.T
     cross[:, rest] = (corner + corner.T) / 2
@@ -163,21 +163,33 @@ def _rebuilt(old: C, new: C, precision: Floats, levels: Mask, support: Support |
     return new.with_border(border)
 
 
-def _definite(old: C, new: C, precision: Floats) -> C:
-    """Swapping among three factors that nearly determine each other can leave a negative direction.
-    All of the changes' size, added to the diagonal, cannot."""
-    if new is old:
+def _with_variances(new: C, wanted: Floats, precision: Floats) -> C:
+    """With the diagonal that gives each column the `wanted` variance, as far as that is safe."""
+    columns, free = new.unknowns()[0], precision < np.inf
+
+    def changed(change: Floats, shares: tuple[float, ...]) -> C | None:
+        for share in shares:
+            with contextlib.suppress(IndefiniteError):
+                # With a quarter of the prior to spare, no direction's variance runs away.
+                (found := new.plus_diagonal(share * change)).inverse(0.75 * precision)
+                return found
+        return None
+
+    # Swapping among three factors that nearly determine each other can leave a negative direction.
+    diagonal = (new.column_diagonal() * free)[columns] / max(1, new.shape[0] - 1)
+    if (safe := changed(diagonal, (0.0, 1e-3, 0.01, 0.1, 1.0, 100.0))) is None:
+        raise IndefiniteError
+    new, found = safe, _variances(safe.inverse(precision))
+    change = np.where(wanted > 0, 1 / wanted - 1 / found, 0)
+    if np.max(np.abs(change * wanted)) < HARMLESS / 5:
         return new
-    changes = np.abs(new.border - old.border) * (precision < np.inf)[old.unknowns()[0], None]
-    changes *= (precision < np.inf)[old.unknowns()[0][: changes.shape[1]]]
-    sizes = changes.sum(axis=1)
-    sizes[: changes.shape[1]] = changes.sum(axis=0)
-    for share in (0.0, 0.05, 0.25):
-        with contextlib.suppress(IndefiniteError):
-            # With half the prior to spare, no variance is more than twice what it could be.
-            (found := new.plus_diagonal(share * sizes)).inverse(precision / 2)
-            return found
-    return new.plus_diagonal(sizes)
+    return changed(change[columns], (1.0, 0.5)) or new
+
+
+def _variances(covariance: Covariance) -> Floats:
+    """Each column's, in one contrast."""
+    variances = covariance.variances()
+    return np.asarray(variances.sum(axis=0) / max(1, len(variances) - 1))
 
 
 def _unlinked(curvature: Sparse, precision: Floats, support: Support) -> Sparse:
@@ -194,11 +206,4 @@ def _unlinked(curvature: Sparse, precision: Floats, support: Support) -> Sparse:
     own = fewer.unknowns
     values = curvature.values[pattern.unknowns.positions(own.rows, own.columns)]
     new = Sparse(SparseStructure(fewer), curvature.border, values)
-    tail = pattern.place >= pattern.head
-    given = np.where(tail, precision, np.inf)
-    wanted, found = (c.inverse(given).variances().sum(axis=0) for c in (curvature, new))
-    change = np.where(wanted > 0, pattern.dimensions * (1 / wanted - 1 / found), 0)
-    with contextlib.suppress(IndefiniteError):
-        (matched := new.plus_diagonal(change[new.unknowns()[0]])).inverse(given)
-        new = matched
-    return _rebuilt(curvature, new, precision, tail)
+    return _rebuilt(curvature, new, precision, pattern.place >= pattern.head)

@@ -18,6 +18,7 @@ from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood
 from oddsmith.likelihoods.families import Family
 from oddsmith.models import groups
 from oddsmith.models.data import centre_of, dataset
+from oddsmith.models.elimination import arranged
 from oddsmith.models.options import Options
 from oddsmith.models.regression import Shared
 from oddsmith.models.structure import choose_sparse, choose_structure, plan_for, require_full
@@ -116,6 +117,7 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
     centre = np.zeros(layout.width) if likelihood.within_sets else _centre(data, layout, options)
     if sparse := choose_sparse(data, layout, likelihood, options):
         centre[sparse.pattern.order[sparse.pattern.head :]] = 0
+        data = arranged(data, sparse.pattern)
     data = data.centred(centre)
     copies = counts_copies(frame, likelihood, options)
     observations = frame.require_rows().weight if copies else data.n_rows

@@ -5,18 +5,18 @@ The mixture that they span becomes one Gaussian: the conditional that has the mi
 variance, moved to the mixture's mean and widened by the spread of the conditional means.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import special
-from scipy.interpolate import CubicSpline
 
 from oddsmith.arrays import Floats
 from oddsmith.likelihoods import cubature
 from oddsmith.posterior.anderson import combined
 from oddsmith.posterior.approximation import NEGLIGIBLE
+from oddsmith.posterior.axis import Axis, Node
 from oddsmith.posterior.clusters import Correction, correction
 from oddsmith.posterior.conditional import Conditional, State
 from oddsmith.posterior.evidence import UnsettledError, settle
@@ -39,48 +39,64 @@ class Integral:
     mean: Floats
     directions: Floats  # whose outer products add up to the covariance of the conditional means
     log_density: float  # of θ, at the typical one
-    mode: Floats  # of θ
-    axes: Floats  # as from `principal_axes`
-    laws: dict[int, tuple[Floats, Floats]]  # positions with their mass, unless an axis is normal
-
-    def draws(self) -> Floats:
-        """Evenly spread ones of θ, which is taken as independent along its axes."""
-        if not len(self.mode):
-            return np.zeros((1, 0))
-        positions = cubature.rule(len(self.mode), DRAWS)[0].copy()
-        for axis, (grid, mass) in self.laws.items():
-            positions[axis] = np.interp(
-                special.ndtr(positions[axis]), np.cumsum(mass) - mass / 2, grid
-            )
-        return np.asarray(self.mode + positions.T @ self.axes.T)
-
-
-class _Node(NamedTuple):
-    position: float
-    score: float
-    mean: Floats
-    variance: float  # the coefficients' average plus the dispersion, each over that at θ's mode
+    draws: Callable[[], Floats]  # of θ, evenly spread
 
 
 def integrate(best: Conditional) -> Integral:
     """The posterior of the coefficients alone, from `best`, their conditional at the mode of θ."""
     best, corrected = _corrected(best)
-    plain, laws = at_mode(best), {}
-    centre = best.mean + corrected.shift if corrected else best.mean
-    theta, mean, directions, log_density = best.theta, centre, [plain.directions], plain.log_density
-    for number, axis in enumerate(plain.axes.T):
-        if _matters(best, axis):
-            nodes = _nodes(best, axis, corrected)
-            position, density, average, spread, laws[number] = _along(nodes, best.inverse_std)
-            theta, mean = theta + position * axis, mean + (average - centre)
-            log_density += density + math.log(2 * math.pi) / 2
-            directions.append(spread)
-    typical = best
-    if theta is not best.theta:
-        start = replace(best.state, theta=theta)
+    basis = principal_axes(best)
+    axes = [
+        Axis(number, _nodes(best, basis, number, corrected))
+        for number in range(len(basis))
+        if _matters(best, basis[:, number])
+    ]
+    for _ in range(2 * (len(axes) > 1)):  # each axis feels the others on average
+        pulls = sum(axis.pull() for axis in axes)
+        for axis in axes:
+            axis.tilt(pulls[axis.number])  # type: ignore[index]
+    return _mixture(best, best.mean + corrected.shift if corrected else best.mean, basis, axes)
+
+
+def at_mode(best: Conditional) -> Integral:
+    """θ taken as known, with Laplace's approximation to its density there."""
+    return _mixture(best, best.mean, principal_axes(best), [])
+
+
+def _mixture(best: Conditional, centre: Floats, basis: Floats, axes: list[Axis]) -> Integral:
+    """θ is taken as independent along the `basis`, and as normal where that has no axis."""
+
+    @functools.cache
+    def draws() -> Floats:
+        points = cubature.rule(len(basis), DRAWS)[0].copy() if len(basis) else np.zeros((0, 1))
+        for axis in axes:
+            points[axis.number] = axis.quantiles(points[axis.number])
+        return np.asarray(best.theta + points.T @ basis.T)
+
+    positions, typical = np.zeros(len(basis)), best
+    if axes:
+        positions[[axis.number for axis in axes]] = [axis.typical() for axis in axes]
+        theta = best.theta + basis @ positions
+        for (
+            joint
+        ) in best.target.prior.correlations:  # an average variance says too little of a matrix
+            theta[joint.parts] = joint.average(draws())
+        start, positions = (
+            replace(best.state, theta=theta),
+            np.linalg.solve(basis, theta - best.theta),
+        )
         typical = settle(best.target, start, refine=True, learn=False, tolerance=4 * NEGLIGIBLE)
-    spreads = np.concatenate(directions)
-    return Integral(typical, mean, spreads, log_density, best.theta, plain.axes, laws)
+    log_densities = -(positions**2 + math.log(2 * math.pi)) / 2
+    for axis in axes:
+        log_densities[axis.number] = axis.log_density(positions[axis.number])
+    none = np.zeros((0, *centre.shape))
+    return Integral(
+        typical,
+        centre + sum(axis.mean() - centre for axis in axes),
+        np.concatenate([none, *(axis.directions(best.inverse_std) for axis in axes)]),
+        float(log_densities.sum() - np.linalg.slogdet(basis)[1]),
+        draws,
+    )
 
 
 def _corrected(best: Conditional) -> tuple[Conditional, Correction | None]:
@@ -97,13 +113,6 @@ def _corrected(best: Conditional) -> tuple[Conditional, Correction | None]:
         if np.abs(growth @ principal_axes(best)).max() < NEAR / 2:
             break
     return best, found
-
-
-def at_mode(best: Conditional) -> Integral:
-    """θ taken as known, with Laplace's approximation to its density there."""
-    axes, none = principal_axes(best), np.zeros((0, *best.mean.shape))
-    log_density = -np.linalg.slogdet(math.sqrt(2 * math.pi) * axes)[1]
-    return Integral(best, best.mean, none, float(log_density), best.theta, axes, {})
 
 
 def principal_axes(best: Conditional) -> Floats:
@@ -127,12 +136,14 @@ def _matters(best: Conditional, axis: Floats) -> bool:
     return bool(max(shift * reach.max(), shift**2 / 2, widening) > 2 * NEGLIGIBLE)
 
 
-def _nodes(best: Conditional, axis: Floats, corrected: Correction | None) -> list[_Node]:
+def _nodes(
+    best: Conditional, basis: Floats, number: int, corrected: Correction | None
+) -> list[Node]:
     """Walk out on each side, with steps that suit the slope. Each starts from the line through the
     last two, and is solved only as well as its mass deserves."""
-    free = best.inverse_std > 0
+    free, axis = best.inverse_std > 0, basis[:, number]
 
-    def node(position: float, found: Conditional) -> _Node:
+    def node(position: float, found: Conditional) -> Node:
         variance = np.mean((found.variances * best.inverse_std**2)[free])
         variance += found.loss.dispersion / best.loss.dispersion
         score, mean = found.derivatives.score, found.mean
@@ -140,7 +151,7 @@ def _nodes(best: Conditional, axis: Floats, corrected: Correction | None) -> lis
             varies = position and abs(corrected.score @ axis) > NEAR
             own = (varies and correction(found)) or corrected
             score, mean = score - best.target.tilt + own.score, mean + own.shift
-        return _Node(position, float(score @ axis), mean, float(variance))
+        return Node(position, score @ basis, mean, float(variance))
 
     nodes, other = [node(0.0, best)], None
     for side in (1, -1):
@@ -155,9 +166,11 @@ def _nodes(best: Conditional, axis: Floats, corrected: Correction | None) -> lis
             nodes.append(node(position, found))
             path.append((position, found.state))
             other = other or path[-1]
-            slope, before = -side * nodes[-1].score, slope
+            slope, before = -side * nodes[-1].scores[number], slope
             depth += step * (slope + before) / 2
             step = min(1.5 * step, 2.2 / max(slope, 1e-3))
+    if len(nodes) < 3:
+        raise UnsettledError
     return sorted(nodes, key=lambda node: node.position)
 
 
@@ -180,41 +193,3 @@ def _at(
         except UnsettledError:
             continue
     return None
-
-
-def _along(
-    nodes: list[_Node], inverse_std: Floats
-) -> tuple[float, float, Floats, Floats, tuple[Floats, Floats]]:
-    """The typical position and its log density, the mean, the conditional means' spread, and the
-    mass of each position on a grid."""
-    if len(nodes) < 3:
-        raise UnsettledError
-    positions, scores, means, variances = map(np.array, zip(*nodes, strict=True))
-    tails = 4 / np.maximum(np.abs(scores[[0, -1]]), 0.5)
-    grid, spacing = np.linspace(
-        positions[0] - tails[0], positions[-1] + tails[1], 400, retstep=True
-    )
-    basis = CubicSpline(positions, np.eye(len(nodes)))(np.clip(grid, positions[0], positions[-1]))
-    slopes = 3 * np.sinh(basis @ np.arcsinh(scores / 3))  # a steep side is an exponential
-    log_density = spacing * (np.cumsum(slopes) - slopes / 2)
-    mass = np.exp(log_density - log_density.max())
-    mass /= mass.sum()
-
-    variance = np.exp(basis @ np.log(variances))
-    excess = variance - mass @ variance
-    crossings = np.flatnonzero(excess[:-1] * excess[1:] < 0)
-    roots = grid[crossings] + spacing * excess[crossings] / -np.diff(excess)[crossings]
-    position = min(roots, key=lambda root: abs(root - mass @ grid), default=mass @ grid)
-
-    weights, flat = mass @ basis, (means - means[0]).reshape(len(nodes), -1)
-    root = np.linalg.qr(np.sqrt(mass)[:, None] * (basis - weights), mode="r") @ flat
-    standard = root * inverse_std.ravel()
-    turn = np.linalg.eigh(standard @ standard.T)[1].T
-    wanted = np.abs(turn @ standard).max(axis=1) ** 2 > NEGLIGIBLE
-    return (
-        float(position),
-        math.log(np.interp(position, grid, mass) / spacing),
-        np.tensordot(weights, means, axes=1),
-        (turn[wanted] @ root).reshape(-1, *inverse_std.shape),
-        (grid, mass),
-    )

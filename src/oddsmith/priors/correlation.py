@@ -84,6 +84,16 @@ class Correlation:
         first, *others = (joint * matrix[pair] for pair, joint in self._joints.items())
         return matrix.diagonal(), sum(others, first)
 
+    def average(self, draws: Floats) -> Floats:
+        """Its parts of θ at which the covariance is the average of those under the `draws`."""
+        size, own = len(self.columns), draws[:, self.parts]
+        scales = np.exp(own[:, :size] / 2)
+        matrix = (correlations(own[:, size:], size) * scales[:, None] * scales[..., None]).mean(0)
+        root = np.linalg.cholesky(matrix)
+        left = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
+        pairs = np.triu_indices(size, 1)[::-1]
+        return np.append(np.log(matrix.diagonal()), np.arctanh(root[pairs] / left[pairs]))
+
     def log_density(self, coefficients: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """What it adds to the blocks', with the gradients in its own columns and parts."""
         scaling, inverse, changes = self._at(theta)
