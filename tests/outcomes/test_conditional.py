@@ -55,7 +55,7 @@ def test_a_set_whose_event_lacks_a_value_is_left_out_whole():
 def test_a_column_that_is_constant_in_every_set_is_named_and_dropped(prior):
     rows = ROWS.assign(site=np.array(list("uvw"))[SETS % 3])
     model = fitted(rows, "y ~ shared + x + site + z + arm", prior=prior)
-    assert model.aliased_ == ["shared", "site[v]", "site[w]"]
+    assert model.aliased_ == ["shared", "site[u]", "site[v]", "site[w]"]
     assert "constant within every set" in " ".join(model.summary().notes)
     assert model.posterior_.names == fitted(prior=prior).posterior_.names
     assert_same(model, fitted(prior=prior), 1e-5)

@@ -88,7 +88,7 @@ def test_the_adaptive_prior_agrees_with_the_sampler():
     assert_agrees_with_the_sampler(od.OrdinalRegression(), plain.graded(60), "y")
     rows = table("TravelMode")[["choice", "individual", "mode", "wait", "vcost", "travel", "gcost"]]
     assert_agrees_with_the_sampler(
-        od.ConditionalLogisticRegression(), rows[:240], "choice", groups="individual"
+        od.ConditionalLogisticRegression(), rows, "choice", groups="individual"
     )
 
 

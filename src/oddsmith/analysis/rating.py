@@ -60,9 +60,9 @@ def rate_table(
 ) -> RatingTable:
     model = posterior.model
     model.quantile(level)
-    if model.likelihood.outputs > 1 or (link := link_name(model)) not in BASES:
+    if len(model.schema.target.names) > 2 or (link := link_name(model)) not in BASES:
         raise InputError(
-            "Relativities multiply only under a log, logit or cloglog link with one predictor, and "
+            "Relativities multiply only under a log, logit or cloglog link of one outcome, and "
             f"this is {model.likelihood.describe()}. `contributions` adds up under any link."
         )
     lookup, matrix, bases = decompose(model, batches, base, grid)
@@ -106,7 +106,7 @@ def scorecard(
     require_number("pdo", pdo)
     if decimals is not None:
         require_number("decimals", decimals, -1, whole=True)
-    if model.likelihood.outputs > 1 or link_name(model) != "logit":
+    if len(model.schema.target.names) > 2 or link_name(model) != "logit":
         raise InputError(
             "Points are log-odds, so a scorecard needs a logistic regression of two classes, and "
             f"this is {model.likelihood.describe()}."

@@ -33,8 +33,11 @@ class Graph(Algebra):
     def write(self, prediction: Prediction) -> onnx.ModelProto:
         names, position = prediction.target.names, prediction.position
         if prediction.every_class:
-            scores = prediction.predictor(prediction.coefficients)
-            result = prediction.checked(self._emit("Softmax", scores, axis=1))
+            if len(prediction.coefficients) > 1:
+                scores = prediction.predictor(prediction.coefficients)
+                result = prediction.checked(self._emit("Softmax", scores, axis=1))
+            else:
+                result = self._emit("Concat", *map(prediction.value, range(len(names))), axis=1)
             shape: list[str | int] = [ROWS, len(names)]
         else:
             result = self._emit("Squeeze", prediction.value(position), np.array([1]))

@@ -120,9 +120,10 @@ class Ordinal(Likelihood):
         return replace(self, gaps=np.exp(values))
 
     def log_ancillary_prior(self, values: Floats) -> Jet:
+        """As in `_in_gaps`, the curvature is that in the gap itself, times its square."""
         log_ratio = values - math.log(MEAN_GAP * self.predictor_scale(0.5, 1.0))
         ratio = np.exp(log_ratio)
-        return log_ratio - ratio, 1 - ratio, -ratio
+        return log_ratio - ratio, 1 - ratio, -np.ones_like(ratio)
 
     @functools.cached_property
     def _moves(self) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ from oddsmith.errors import InputError
 from oddsmith.features.encoder import TableEncoder
 from oddsmith.features.terms import Indicator, Numeric
 from oddsmith.models.regression import Regression
+from oddsmith.models.thresholds import posterior_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Contributions:
 
     @property
     def base(self) -> Floats:
-        return np.asarray(self.shifts.sum(axis=1))
+        return np.asarray(self.shifts.sum(axis=1) - posterior_of(self.model).origin)
 
     def __call__(self, rows: Rows, mix: Floats) -> Floats:
         """Those of a `mix` of the outputs, as (terms, rows). A row with no prediction gets NaN."""

@@ -47,6 +47,11 @@ class Posterior(Gaussian):
         self.has_reference = model.likelihood.outputs > 1 and not model.bayesian
         self.first = int(self.has_reference)
 
+    @property
+    def origin(self) -> float:
+        """The model's predictor less the score that users see."""
+        return 0.0
+
     def labels(self, columns: Integers) -> list[str]:
         """The names of some of its `columns`."""
         return [self.model.schema.layout.names[j] for j in columns]

@@ -166,9 +166,7 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
         shared = shared_part(choice, prior.fixed, layout)
     if (hidden := visible == 0).any():
         prior = replace(prior, fixed=prior.fixed.holding(hidden))
-        dropped = np.union1d(
-            dropped, np.flatnonzero(hidden & ~(layout.reference | layout.unseen_level))
-        )
+        dropped = np.union1d(dropped, np.flatnonzero(hidden & ~layout.unseen_level))
 
     loss, dispersion = build_loss(data, likelihood, options, options.fixed_dispersion or 1.0), None
     if options.fixed_dispersion is None:

@@ -30,6 +30,10 @@ class OrdinalPosterior(Posterior):
         thresholds = ["|".join(pair) for pair in pairs] * (0 in columns)
         return thresholds + super().labels(columns[columns > 0])
 
+    @property
+    def origin(self) -> float:
+        return float(self.plain.mean[0])
+
     def _with_thresholds(self, plain: Floats, shifts: Any = 0.0) -> Floats:
         thresholds = self.model.likelihood.cuts + shifts - plain[..., :1]
         return np.concatenate([thresholds, plain[..., 1:]], axis=-1)
@@ -82,7 +86,7 @@ class OrdinalPosterior(Posterior):
         model = self.model
         intercept = self.plain._from_raw[[0]].toarray()[0]
         origin = intercept - model.centre * intercept[0]
-        a = model.predictor(rows) - float(self.plain.mean[0])
+        a = model.predictor(rows) - self.origin
         moved = rows.design.apply(model.covariance.solve(origin[None])) if model.covariance else 0
         variance = model.variance(rows, a) - 2 * moved + float(self.plain.std[0]) ** 2
         return a, abs(variance) ** 0.5
