@@ -15,7 +15,9 @@ from oddsmith.analysis.outcomes import (
     Outcomes,
     as_recorded,
     calibration_error,
+    constant,
     family_of,
+    is_constant,
     losses,
     ranking,
     reported_classes,
@@ -33,6 +35,7 @@ from oddsmith.likelihoods import LabelNoise
 from oddsmith.models.predict import by_block, encoded
 from oddsmith.models.regression import Regression, probabilities
 from oddsmith.sources.source import Source
+from oddsmith.sources.threads import each
 
 Z = float(special.ndtri(0.975))
 
@@ -51,7 +54,7 @@ def exposures_of(model: Model, offset: Floats | None, n_rows: int) -> Floats:
     """What each row's mean is proportional to, where the offset acts so."""
     family = family_of(model)
     scales = offset is not None and family and family.link.name == "log"
-    return np.exp(to_host(offset)) if scales else np.ones(n_rows)
+    return np.exp(to_host(offset)) if scales else constant(1.0, n_rows)
 
 
 def baseline(model: Model, offset: Floats | None, n_rows: int) -> Floats | None:
@@ -150,10 +153,14 @@ def scored(model: Model, batches: Source[Batch], method: str = "auto") -> Scored
         reasons = ", ".join(f"{count:,} have {why}" for why, count in left_out.items())
         raise InputError(f"There are no rows to evaluate: {reasons or 'X is empty'}.")
 
-    def join(arrays: Any) -> Any:
-        return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+    n_rows = sum(len(part[2]) for part in parts)
 
-    whole = list(map(join, zip(*parts, strict=True)))
+    def join(arrays: Any) -> Any:
+        if (first := arrays[0]) is None:
+            return None
+        return constant(first[0], n_rows) if all(map(is_constant, arrays)) else np.hstack(arrays)
+
+    whole = each(join, list(zip(*parts, strict=True)), n_rows)
     outcomes, (targets, null, *exported) = Outcomes(*whole[:6]), whole[6:]
     columns = {name: joined([own[name] for own in by]) for name in by[0]}
     return Scored(model, outcomes, targets, null, tuple(exported) or None, columns, left_out)

@@ -9,6 +9,7 @@ from oddsmith.likelihoods import LabelNoise
 from oddsmith.likelihoods.families import Family
 from oddsmith.models.discriminant import Discriminant
 from oddsmith.models.regression import Regression
+from oddsmith.sources.threads import each
 
 Model = Regression | Discriminant
 
@@ -40,10 +41,22 @@ def losses(family: Family | None, expected: Floats, y: Floats) -> Floats:
     if family:
         loss = family.terms(family.predictor(expected), y).loss[0]
         return np.asarray(2 * np.maximum(loss - family.saturated(y), 0))
-    logs = np.log(np.maximum(expected, np.finfo(float).tiny))
-    if len(expected) == 2:
-        return np.asarray(-y * logs[1] - (1 - y) * logs[0])
-    return np.asarray(-np.take_along_axis(logs, y.astype(np.intp)[None], axis=0)[0])
+    if len(expected) > 2:
+        chances = np.take_along_axis(expected, y.astype(np.intp)[None], axis=0)[0]
+    elif ((y == 0) | (y == 1)).all():
+        chances = y * expected[1] + (1 - y) * expected[0]
+    else:
+        chances = expected[1] ** y * expected[0] ** (1 - y)
+    return np.asarray(-np.log(np.maximum(chances, np.finfo(float).tiny)))
+
+
+def constant(value: float, n_rows: int) -> Floats:
+    """It takes no memory."""
+    return np.broadcast_to(value, n_rows)
+
+
+def is_constant(values: Floats) -> bool:
+    return values.strides == (0,)
 
 
 class Outcomes(NamedTuple):
@@ -63,14 +76,14 @@ class Outcomes(NamedTuple):
     ) -> Self:
         """`expected` is the mean, or each class's probability."""
         family, reported = family_of(model), reported_classes(model)
-        least: Floats = np.zeros(len(y))
+        least = constant(0.0, len(y))
         if model.schema.target.classes is not None:
             actual = 1.0 * (y == np.array(reported)[:, None])
         else:
             assert isinstance(model, Regression)
             model.likelihood.check(y)
             actual, least = y[None], least if family else model.likelihood.saturated(y)
-        weights = np.ones(len(y)) if weights is None else weights
+        weights = constant(1.0, len(y)) if weights is None else weights
         loss = losses(family, expected, y)
         return cls(actual, expected[reported], weights, exposures, loss, least)
 
@@ -82,14 +95,20 @@ class Outcomes(NamedTuple):
         rising order of their expected rates. Rows with equal rates make one step."""
         rates = self.expected[output] / self.exposures
         order = np.argsort(rates)
-        rates, exposures = rates.take(order), (self.weights * self.exposures).take(order)
-        sums = np.zeros((3, 1 + len(order)))
-        np.cumsum(exposures, out=sums[0, 1:])
-        np.cumsum((self.weights * self.actual[output]).take(order), out=sums[1, 1:])
-        np.cumsum(exposures * rates, out=sums[2, 1:])
+
+        def summed(values: Floats) -> Floats:
+            if is_constant(values) and is_constant(self.weights):
+                return np.arange(len(order) + 1.0) * float(values[0] * self.weights[0])
+            sums = np.zeros(len(order) + 1)
+            (values * self.weights).take(order, out=sums[1:], mode="clip")
+            return np.asarray(np.cumsum(sums, out=sums))
+
+        parts = [self.exposures, self.actual[output], self.expected[output]]
+        curves, rates = each(summed, parts, len(order)), rates.take(order)
         if (ties := rates[1:] == rates[:-1]).any():
-            sums = sums[:, np.flatnonzero(np.concatenate([[True], ~ties, [True]]))]
-        return sums[0], sums[1], sums[2]
+            steps = np.flatnonzero(np.concatenate([[True], ~ties, [True]]))
+            curves = [sums[steps] for sums in curves]
+        return curves[0], curves[1], curves[2]
 
     def variances(self, model: Model) -> Floats:
         """Of each row's weighted `actual`: the model's, scaled up if the rows' own errors are

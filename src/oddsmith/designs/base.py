@@ -162,7 +162,7 @@ class Explicit(Design):
             product = to_device(inner.head, head) @ head
             if not len(inner.tail):
                 return xp.sum(product * head, axis=0, keepdims=True)
-            product += 2 * inner.cross.T @ tail
+            product += 2 * (inner.cross.T @ tail)
             return xp.sum(product * head, axis=0, keepdims=True) + inner.tail @ tail**2
 
         return xp.concat(list(map(quadratic, inners)))

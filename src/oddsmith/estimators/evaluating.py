@@ -4,13 +4,12 @@ import functools
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
-
 from oddsmith.analysis import evaluation
 from oddsmith.analysis.table import Table
 from oddsmith.errors import InputError
 from oddsmith.estimators.base import Supervised
 from oddsmith.models.options import choose
+from oddsmith.sources.threads import ThreadBudget
 
 
 class Evaluating(Supervised):
@@ -41,7 +40,7 @@ class Evaluating(Supervised):
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         roles["by"] = None if by_prediction else by
         rows = self._scored(X, roles, self.model_.schema.complete, method)
-        with np.errstate(all="ignore"):
+        with ThreadBudget(self.n_jobs):
             return evaluation.evaluate(rows, by_prediction)
 
     def _scored(

@@ -75,6 +75,8 @@ def _as_first_axis(rule: tuple[Floats, Floats], like: Array) -> list[Array]:
     return [to_device(column.reshape(-1, *[1] * like.ndim), like) for column in rule]
 
 
+_FOR_SERIES = 0.06
+
 _FOR_NODES = 1.0
 """Up to this variance twelve nodes do as well as the mixture of probits, and sooner."""
 
@@ -153,11 +155,17 @@ class Logit(Threshold):
     def log_odds(self, mean: Array, variance: Array) -> Array:
         """A narrow predictor, which is what plentiful rows give, needs one exponential."""
         xp = namespace(mean)
+        if variance.shape == (1, 1) and variance[0, 0] > _FOR_SERIES:  # one row is being served
+            return super().log_odds(mean, variance)
         lean = 2 / (1 + xp.exp(mean)) - 1  # 1 − 2σ(μ)
         series = mean + variance * lean * (0.5 - 0.25 * variance * (1 - lean * lean))
         # Each row gets the rule for its own variance, whatever rows it comes with.
         odds = _amended(
-            series, mean, variance, (variance > 0.06) & (variance <= _FOR_NODES), super().log_odds
+            series,
+            mean,
+            variance,
+            (variance > _FOR_SERIES) & (variance <= _FOR_NODES),
+            super().log_odds,
         )
         return _amended(odds, mean, variance, variance > _FOR_NODES, super().log_odds)
 
