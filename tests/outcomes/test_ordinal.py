@@ -234,10 +234,13 @@ def test_probabilities_keep_their_digits_far_out(link):
 
 @pytest.mark.parametrize("link", plain.CDFS)
 def test_exports(link):
-    model = fitted(link)
-    assert_matches(model, ROWS[:40])
+    """A class is the difference of two normal CDFs, which an export has to 1e-7 each."""
+    model, tolerance = fitted(link), 2e-7 if link == "probit" else 1e-9
+    assert_matches(model, ROWS[:40], tolerance=tolerance)
     for found in exported(model, ROWS[:40], label=2).values():
-        assert_allclose(found, model.predict_proba(ROWS[:40], method="plug_in")[:, 2], atol=1e-9)
+        assert_allclose(
+            found, model.predict_proba(ROWS[:40], method="plug_in")[:, 2], atol=tolerance
+        )
 
 
 @pytest.mark.parametrize(
