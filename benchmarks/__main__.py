@@ -20,6 +20,7 @@ from . import (
     quality,
     sampling,
     scale,
+    serving,
     shapes,
     survey,
 )
@@ -40,6 +41,7 @@ SUITES = {
         *language.TABLES,
         *survey.TABLES,
     ],
+    "serving": serving.TABLES,
     "csv": csv_race.TABLES,
     "gpu": gpu.TABLES,
 }

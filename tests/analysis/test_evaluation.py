@@ -148,3 +148,18 @@ def test_refusals():
         model.evaluate(X[:0], y=y[:0])
     with pytest.raises(od.InputError, match="without the held-out rows"):
         od.compare([model], y=y)
+
+
+def test_rows_without_their_groups_are_taken_as_new_groups():
+    model, rows = od.GLM(formula="amount ~ x + (1 | pair)").fit(TRAIN), TEST.drop(columns="pair")
+    assert first(model.evaluate(rows))["expected"] == pytest.approx(model.predict(rows).sum())
+
+
+def test_an_ordinal_model_is_measured_by_class_and_a_conditional_one_is_not():
+    model = od.OrdinalRegression(order=["low", "mid", "top"], formula="kind ~ x").fit(TRAIN)
+    chances = model.predict_proba(TEST)
+    assert_allclose(model.evaluate(TEST)["loss"], metrics.log_loss(TEST["kind"], chances))
+    assert_allclose(model.average_predictions(TEST)["estimate"], chances.mean(axis=0))
+    matched = od.ConditionalLogisticRegression(formula="event ~ x")
+    with pytest.raises(od.InputError, match="only within sets"):
+        od.compare([matched.fit(TRAIN, groups=np.arange(700) // 4)], TEST)

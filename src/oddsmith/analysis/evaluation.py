@@ -86,10 +86,25 @@ class Scored:
     left_out: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: Model, y: Floats, weight: Any, offset: Any, expected: Floats) -> "Scored":
+    def of(
+        cls,
+        model: Model,
+        y: Floats,
+        weight: Floats | None,
+        offset: Floats | None,
+        expected: Floats,
+        plug_in: Floats | None = None,
+    ) -> "Scored":
+        """From the `predictions`, and perhaps the `plug_in` ones too."""
+        if isinstance(model, Regression) and model.schema.target.classes is None:
+            model.likelihood.check(y)
+        family, expected = family_of(model), as_recorded(model, expected)
+        loss = functools.partial(losses, family, y=y, saturated=family and family.saturated(y))
         exposures, null = exposures_of(model, offset, len(y)), baseline(model, offset, len(y))
-        outcomes = Outcomes.of(model, y, weight, exposures, as_recorded(model, expected))
-        return cls(model, outcomes, y, None if null is None else losses(family_of(model), null, y))
+        outcomes = Outcomes.of(model, y, weight, exposures, expected, loss(expected))
+        plug_in = None if plug_in is None else as_recorded(model, plug_in)
+        exported = None if plug_in is None else (plug_in[reported_classes(model)], loss(plug_in))
+        return cls(model, outcomes, y, None if null is None else loss(null), exported)
 
     @functools.cached_property
     def own_average(self) -> Floats:
@@ -169,12 +184,10 @@ def scored(model: Model, batches: Source[Batch], method: str = "auto") -> Scored
 def _chunk(model: Model, method: str, batch: Batch) -> tuple[Any, ...]:
     def block(rows: Rows) -> tuple[Any, ...]:
         y, weight = to_host(rows.target), None if rows.weight is None else to_host(rows.weight)
-        own = Scored.of(model, y, weight, rows.offset, predictions(model, rows, method))
-        if method == "plug_in" or not getattr(model, "averages", False):
-            return *own.outcomes, y, own.null
-        exported = as_recorded(model, predictions(model, rows, "plug_in"))
-        loss = losses(family_of(model), exported, y)
-        return *own.outcomes, y, own.null, exported[reported_classes(model)], loss
+        differs = method != "plug_in" and getattr(model, "averages", False)
+        plug_in = predictions(model, rows, "plug_in") if differs else None
+        own = Scored.of(model, y, weight, rows.offset, predictions(model, rows, method), plug_in)
+        return *own.outcomes, y, own.null, *(own.exported or ())
 
     heard: list[UnseenValues] = []
     parts = by_block(model, block, encoded(model, batch, heard.append))

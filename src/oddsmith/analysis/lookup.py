@@ -181,7 +181,7 @@ def _gathered(
 
     columns, weights, unseen = batches.sum(chunk)
     schema.refuse(unseen, model.bayesian)
-    announce(unseen)
+    announce(schema.remarkable(unseen))
     if not (weights := np.concatenate(weights)).sum():
         raise InputError("There are no rows to take the exposures from.")
     return dict(zip(quantities, map(joined, zip(*columns, strict=True)), strict=True)), weights
@@ -212,11 +212,10 @@ def _axis(
     if grid is not None and is_listed:
         raise InputError(f"{name!r} has levels or bands, so it takes no `grid`.")
     if factor:
-        is_new = (factor.codes({name: column}, None) == len(factor.levels)).any()
-        pooled = np.unique(schema.layout.term[model.has_prior(Kind.POOLED)])
-        return Axis.of_factor(
-            factor, is_new or any(name in schema.layout.columns[t] for t in pooled)
-        )
+        is_new = bool((factor.codes({name: column}, None) == len(factor.levels)).any())
+        layout = schema.layout
+        pooled = np.unique(layout.term[model.has_prior(Kind.POOLED) | layout.grouped])
+        return Axis.of_factor(factor, is_new or any(name in layout.columns[t] for t in pooled))
     if schema.kinds.get(name) == "boolean":
         column = Column(name, "boolean", column.numbers())
     points: Floats = np.zeros(0)

@@ -36,11 +36,15 @@ def as_recorded(model: Model, expected: Floats) -> Floats:
     return noise.observed(expected.T).T if isinstance(noise, LabelNoise) else expected
 
 
-def losses(family: Family | None, expected: Floats, y: Floats) -> Floats:
-    """Each row's deviance, from its mean, or its log loss, from a probability for each class."""
+def losses(family: Family | None, expected: Floats, y: Floats, saturated: Any = None) -> Floats:
+    """Each row's deviance, from its mean, or its log loss, from a probability for each class.
+
+    `saturated` is the family's, if it is at hand.
+    """
     if family:
         loss = family.terms(family.predictor(expected), y).loss[0]
-        return np.asarray(2 * np.maximum(loss - family.saturated(y), 0))
+        loss -= family.saturated(y) if saturated is None else saturated
+        return np.asarray(2 * np.maximum(loss, 0))
     if len(expected) > 2:
         chances = np.take_along_axis(expected, y.astype(np.intp)[None], axis=0)[0]
     elif ((y == 0) | (y == 1)).all():
@@ -72,19 +76,22 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(
-        cls, model: Model, y: Floats, weights: Floats | None, exposures: Floats, expected: Floats
+        cls,
+        model: Model,
+        y: Floats,
+        weights: Floats | None,
+        exposures: Floats,
+        expected: Floats,
+        loss: Floats,
     ) -> Self:
         """`expected` is the mean, or each class's probability."""
-        family, reported = family_of(model), reported_classes(model)
-        least = constant(0.0, len(y))
+        reported, least = reported_classes(model), constant(0.0, len(y))
         if model.schema.target.classes is not None:
             actual = 1.0 * (y == np.array(reported)[:, None])
         else:
             assert isinstance(model, Regression)
-            model.likelihood.check(y)
-            actual, least = y[None], least if family else model.likelihood.saturated(y)
+            actual, least = y[None], least if family_of(model) else model.likelihood.saturated(y)
         weights = constant(1.0, len(y)) if weights is None else weights
-        loss = losses(family, expected, y)
         return cls(actual, expected[reported], weights, exposures, loss, least)
 
     def only(self, rows: Selection) -> "Outcomes":

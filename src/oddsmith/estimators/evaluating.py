@@ -61,5 +61,6 @@ class Evaluating(Supervised):
                     raise InputError(f"X does not hold the target, {name!r}. Pass it as `y=`.")
                 roles = {**roles, "y": name}
             reader, raws = schema.reading(data_source, roles, labelled=True)
+            complete = complete and set(complete).difference(reader.absent)
             batches = raws.map(functools.partial(reader.for_fitting, complete=complete))
             return evaluation.scored(self.model_, batches, method)

@@ -80,15 +80,17 @@ class Contributions:
 
     def reasons(self, rows: Rows, output: int, top: int) -> Integers:
         """The `top` terms that raise each row's score most, and −1 where there are no more."""
+        if not self.terms:
+            return np.full((top, len(rows)), -1)
         step, mix, found = max(1, 2**22 // (1 + len(self.terms))), self.against_rivals(output), []
         for start in range(0, len(rows), step):
             block = rows if len(rows) <= step else rows[start : start + step]
-            parts = np.zeros((len(block), 1 + len(self.terms)))  # the first wins where none rises
-            parts[:, 1:] = np.fmax(self(block, mix), 0).T
+            parts, every = np.fmax(self(block, mix).T, 0, order="C"), np.arange(len(block))
             for _ in range(top):
-                found.append(best := parts.argmax(axis=1))
-                parts[np.arange(len(block)), best] = 0
-        return np.array([np.concatenate(found[rank::top]) - 1 for rank in range(top)])
+                best = parts.argmax(axis=1)
+                found.append(np.where(parts[every, best] > 0, best, -1))
+                parts[every, best] = 0
+        return np.array([np.concatenate(found[rank::top]) for rank in range(top)])
 
 
 def average_row(model: Regression) -> Floats:

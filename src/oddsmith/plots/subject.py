@@ -116,7 +116,8 @@ class Subject:
         roles |= {"y": y, "groups": np.arange(X.shape[0])}
         reader, _ = self.schema.reading(data_source, roles, labelled=True)
         raw = Raw(X, split_roles(roles, data_source)[1])
-        return _some(reader.for_fitting(raw, self.schema.complete))
+        complete = self.schema.complete
+        return _some(reader.for_fitting(raw, complete and complete.difference(reader.absent)))
 
     def _with_target(self, X: Any, y: Any) -> tuple[Any, Any]:
         if isinstance(X, str | os.PathLike) or type(open_source(X)) is not DataSource:
