@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers, Mask, to_host
+from oddsmith.arrays import Floats, Integers, to_host
 from oddsmith.designs import Rows
 from oddsmith.likelihoods import Ordinal
 from oddsmith.objectives import Dataset
@@ -60,23 +60,23 @@ def parallel_tests(
     units = np.tile(1 / np.where(size > 0, size, np.inf), count)
     score, information = score * units, information * np.outer(units, units)
 
-    def explained(free: Mask) -> ScoreTest:
-        """By the common coefficients, and by one for each threshold in the `free` columns."""
-        common = np.tile(np.eye(width), (count, 1))[:, ~free]
-        basis = np.hstack([common, np.eye(count * width)[:, np.tile(free, count)]])
-        values, vectors = np.linalg.eigh(basis.T @ information @ basis)
-        kept = values > 1e-10 * values[-1]
-        return ScoreTest(
-            float(((score @ basis @ vectors)[kept] ** 2 / values[kept]).sum()), int(kept.sum())
-        )
+    # In new coordinates: the first threshold's coefficients are common, and the rest differences.
+    basis = np.eye(count * width)
+    basis[:, :width] = np.tile(np.eye(width), (count, 1))
+    score, information = score @ basis, basis.T @ information @ basis
+    owner = np.append(np.zeros(width, int), np.tile(np.append(0, terms), count - 1))
+    common = _whitener(information[owner == 0][:, owner == 0])
+    lean = information[:, owner == 0] @ common
+    score, information = score - lean @ (score[owner == 0] @ common), information - lean @ lean.T
+    tests = {}
+    for term in np.unique(owner).tolist():
+        own = owner == term if term else owner > 0
+        if len(standard := score[own] @ _whitener(information[own][:, own])):
+            tests[term] = ScoreTest(float(standard @ standard), len(standard))
+    return tests
 
-    owner = np.append(0, terms)
-    null = explained(owner == 0)
-    found = {
-        t: explained((owner == 0) | (owner == t) | (t == 0)) for t in np.unique(owner).tolist()
-    }
-    return {
-        t: ScoreTest(max(own.statistic - null.statistic, 0.0), own.freedom - null.freedom)
-        for t, own in found.items()
-        if own.freedom > null.freedom
-    }
+
+def _whitener(information: Floats) -> Floats:
+    """Columns whose outer products add up to the inverse, where the rows say anything."""
+    values, vectors = np.linalg.eigh(information)
+    return np.asarray(vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))

@@ -6,7 +6,7 @@ search treats as a step too far.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -191,11 +191,11 @@ class Likelihood(ABC):
     def ancillary_terms(self, a: Array, y: Array, weight: Array) -> tuple[Terms, AncillaryTerms]:
         raise NotImplementedError
 
-    def ancillary_differences(
-        self, y: Array, weight: Array, here: Any, under: Callable[["Likelihood"], Any]
+    def smoothed_ancillary(
+        self, y: Floats, weight: Any, site: Any, near: Any, cavity: Any, power: Any
     ) -> AncillaryTerms:
-        """The same of sites, which start with each row's loss, gradient and curvature. `under`
-        gives those of any likelihood, and `here` are this one's."""
+        """The same for EP, whose `site` has each row's gradient and curvature in its predictor. The
+        rest is as for `smoothed`, with the mean and variance in the `cavity`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -289,18 +289,12 @@ class Likelihood(ABC):
         the edge of a link's range too. Each row gets the rule for its own width.
         """
         spread = np.sqrt(near[1]).ravel()
-        unit = self.predictor_scale(0.5, 1.0) if self.unbounded else 1e-300
-        tiers = np.searchsorted([0.25 * unit, 0.7 * unit, 2 * unit], spread)
         away, variance = (near[0] - mean).ravel(), variance.ravel()
         value, shift, narrowing = np.empty((3, len(y)))
-        for tier in range(tiers.min(), tiers.max() + 1):
-            rows: Any = slice(None) if tiers.min() == tiers.max() else np.flatnonzero(tiers == tier)
-            nodes, weights = trapezoid(101) if tier == 3 else hermite((6, 14, 32)[tier])
-            moves = spread[rows] * nodes[:, None]
-            loss = self.terms(near[0].ravel()[rows] + moves, y[rows]).loss
+        for rows, nodes, a, cavity in self._nodes(mean, variance, near):
+            loss = self.terms(a, y[rows]).loss
             loss *= power[rows] if np.ndim(power) else power
-            loss += (away[rows] + moves) ** 2 / (2 * variance[rows])
-            loss = np.fmin(loss - (np.log(weights) + nodes**2 / 2)[:, None], 1e300)
+            loss = np.fmin(loss + cavity, 1e300)
             least = loss.min(axis=0)
             size, first, second = np.vander(nodes, 3, True).T @ np.exp(least - loss)
             value[rows], shift[rows] = least - np.log(size), first / size
@@ -311,3 +305,19 @@ class Likelihood(ABC):
             (-(away + spread * shift) / variance)[None],
             lambda: RowCurvature(((variance - narrowed) / variance**2)[None]),
         )
+
+    def _nodes(
+        self, mean: Floats, variance: Floats, near: tuple[Any, Any]
+    ) -> Iterator[tuple[Any, Floats, Floats, Floats]]:
+        """For the rows of each rule in `smoothed`: its standard nodes, their predictors there, and
+        −ln of each node's weight under N(mean, variance), less a constant of the row."""
+        spread, away = np.sqrt(near[1]).ravel(), (near[0] - mean).ravel()
+        unit = self.predictor_scale(0.5, 1.0) if self.unbounded else 1e-300
+        tiers = np.searchsorted([0.25 * unit, 0.7 * unit, 2 * unit], spread)
+        for tier in range(tiers.min(), tiers.max() + 1):
+            rows: Any = slice(None) if tiers.min() == tiers.max() else np.flatnonzero(tiers == tier)
+            nodes, weights = trapezoid(101) if tier == 3 else hermite((6, 14, 32)[tier])
+            moves = spread[rows] * nodes[:, None]
+            logs = (away[rows] + moves) ** 2 / (2 * variance.ravel()[rows])
+            logs -= (np.log(weights) + nodes**2 / 2)[:, None]
+            yield rows, nodes, near[0].ravel()[rows] + moves, logs

@@ -24,8 +24,6 @@ MIRRORS = {"logit": "logit", "probit": "probit", "cloglog": "loglog"}
 MEAN_GAP = 10.0
 """That of a gap's exponential prior, in the predictor's unit: as wide as the intercept's."""
 
-_STEP = 1e-3
-
 
 @dataclass(frozen=True, eq=False)
 class Ordinal(Likelihood):
@@ -37,7 +35,6 @@ class Ordinal(Likelihood):
 
     link: Threshold
     gaps: Floats
-    stretch: float = 1.0  # moves each class's upper cut alone, for differences
 
     @property
     def classes(self) -> int:
@@ -70,7 +67,7 @@ class Ordinal(Likelihood):
     @functools.cached_property
     def _widths(self) -> Floats:
         none = np.zeros((*self.gaps.shape[:-1], 1))
-        return np.concatenate([none, self.gaps * self.stretch, none], axis=-1)
+        return np.concatenate([none, self.gaps, none], axis=-1)
 
     def terms(self, a: Array, y: Array) -> Terms:
         return self._interval(a, y)[0]
@@ -149,18 +146,34 @@ class Ordinal(Likelihood):
         found = self._in_gaps(y, weight, gradient, known.diagonal, in_width())
         return Terms(loss, gradient, lambda: known), found
 
-    def ancillary_differences(
-        self, y: Array, weight: Array, here: Any, under: Callable[[Likelihood], Any]
+    def smoothed_ancillary(
+        self, y: Floats, weight: Any, site: Any, near: Any, cavity: Any, power: Any
     ) -> AncillaryTerms:
-        """Moving both ends of a class is moving a. So two more sites serve for all the gaps."""
-        wide, narrow = (under(replace(self, stretch=1 + step)) for step in (_STEP, -_STEP))
-        step = _STEP * _by_class(y)(np.where(self._widths > 0, self._widths, np.inf))
-        in_width = (
-            (wide[0] - narrow[0]) / (2 * step),
-            (wide[0] - 2 * here[0] + narrow[0]) / step**2,
-            (wide[1] - narrow[1]) / (2 * step),
+        """Moving both ends of a class is moving a, which the site knows. Its part in the width is
+        the regression of the loss's gradient in that on a, under the tilted distribution."""
+        in_width, power = np.empty((3, 1, len(y))), np.broadcast_to(power, y.shape)
+        for rows, nodes, a, logs in self._nodes(*cavity, near):
+            terms, derivatives = self._interval(a, y[rows])
+            (first, second, _), logs = (
+                derivatives(),
+                np.fmin(logs + power[rows] * terms.loss, 1e300),
+            )
+            mass = np.exp(logs.min(axis=0) - logs)
+            mass /= mass.sum(axis=0)
+            first, second = (np.where(mass > 0, part, 0.0) for part in (first, second))
+            centre, average = nodes @ mass, (pull := mass * first).sum(axis=0)
+            spread = np.maximum(nodes**2 @ mass - centre**2, 0.02)
+            slope = (nodes @ pull - centre * average) / spread
+            unexplained = (pull * first).sum(axis=0) - average**2 - slope**2 * spread
+            in_width[:, 0, rows] = (
+                average - slope * centre,
+                (mass * second).sum(axis=0) - power[rows] * unexplained,
+                slope / np.sqrt(near[1][0, rows]),
+            )
+        first, second, mixed = in_width
+        return self._in_gaps(
+            y, weight, site.gradient, site.curvature.diagonal, (first, second, mixed)
         )
-        return self._in_gaps(y, weight, here[1], here[2].diagonal, in_width)
 
     def _in_gaps(
         self, y: Array, weight: Array, gradient: Array, curvature: Array, in_width: Jet
@@ -248,7 +261,7 @@ class Ordinal(Likelihood):
         return sparse.block_array(blocks, format="csr")
 
     def predictor_scale(self, mean: float, variance: float) -> float:
-        return Binomial(self.link).predictor_scale(0.5, 1.0)
+        return _unit(self.link)
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,18 +269,26 @@ class ProportionalOdds(Ordinal):
     """The logit link, where p factorises: σ(u) − σ(l) = σ(u) σ(−l) (1 − exp(l − u))."""
 
     def _interval(self, a: Array, y: Array) -> tuple[Terms, Callable[[], Jet]]:
-        xp, of, widths = namespace(a), _by_class(y), self._widths
-        ends, open_ended = self._anchors + widths, np.eye(self.classes)[[0, -1]] > 0
-        excess = 1 / np.expm1(np.where(widths > 0, widths, np.inf))
-        low, low1, low2 = _softplus(of(np.where(open_ended[0], -np.inf, self._anchors)) - a, xp)
-        high, high1, high2 = _softplus(a - of(np.where(open_ended[1], np.inf, ends)), xp)
+        xp, of, last = namespace(a), _by_class(y), self.classes - 1
+        has_lower, has_upper = xp.astype(y > 0, xp.float64), xp.astype(y < last, xp.float64)
+        excess = 1 / np.expm1(np.where(self._widths > 0, self._widths, np.inf))
+        lower, upper = of(self._anchors) - a, a - of(self._anchors + self._widths)
+        # Each end adds ln(1 + exp z), taken as z where that is positive, and ln(1 + exp −|z|).
+        low, high = xp.exp(-xp.abs(lower)) * has_lower, xp.exp(-xp.abs(upper)) * has_upper
+        under, over = (xp.astype(z >= 0, xp.float64) for z in (lower, upper))
+        under, over = under * has_lower, over * has_upper
+        loss = under * lower + over * upper + log1p(low + high + low * high) + of(np.log1p(excess))
+        low, high = low / (1 + low), high / (1 + high)
+        rising = over + high * (1 - 2 * over)
 
         def in_width() -> Jet:
-            own = of(1.0 * (widths > 0))
-            return -own * high1 - of(excess), own * high2 + of(excess * (1 + excess)), -own * high2
+            bend = has_lower * high * (1 - high)
+            return -has_lower * rising - of(excess), bend + of(excess * (1 + excess)), -bend
 
-        loss = low + high + of(np.log1p(excess))
-        return Terms(loss, high1 - low1, lambda: RowCurvature(low2 + high2)), in_width
+        def curvature() -> RowCurvature:
+            return RowCurvature(low * (1 - low) + high * (1 - high))
+
+        return Terms(loss, rising - (under + low * (1 - 2 * under)), curvature), in_width
 
 
 def ordinal(link: str, gaps: Floats) -> Ordinal | Binomial:
@@ -282,18 +303,16 @@ def matching(link: str, shares: Floats) -> Ordinal | Binomial:
     return ordinal(link, np.diff(THRESHOLDS[link].quantile(np.cumsum(shares)[:-1])))
 
 
+@functools.cache
+def _unit(link: Threshold) -> float:
+    return Binomial(link).predictor_scale(0.5, 1.0)
+
+
 def _by_class(y: Array) -> Callable[[Floats], Array]:
     """A function that gives each row its class's entry on the last axis of a table."""
     xp = namespace(y)
     codes = xp.astype(y, xp.int64)
     return lambda table: xp.take(to_device(table, y), codes, axis=-1)
-
-
-def _softplus(z: Array, xp: Any) -> Jet:
-    odds = xp.exp(-xp.abs(z))
-    likelier = 1 / (1 + odds)
-    rarer = odds * likelier
-    return xp.maximum(z, 0.0) + log1p(odds), xp.where(z > 0, likelier, rarer), rarer * likelier
 
 
 def _between(odds: Array, least: Array = 0.0) -> Array:

@@ -156,7 +156,7 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
     elif isinstance(choice, Gaussian):
         prior = Prior(_from_gaussian(choice, layout, outputs))
     else:
-        flat, dropped = flat_penalty(data, layout, outputs)
+        flat, dropped = flat_penalty(data, layout, outputs, visible == 0)
         prior = Prior(flat)
         kinds = with_grouped(layout, (Kind.FIXED,) * len(layout.terms)) if layout.bars else ()
     if sparse and layout.bars:
@@ -302,7 +302,7 @@ def flat_penalty(
 ) -> tuple[Penalty, Integers]:
     """No prior. Reference levels, aliased columns and those `without` are held at zero."""
     free = ~(layout.reference | layout.unseen_level | without)
-    free[0] = layout.has_intercept
+    free[0] &= layout.has_intercept
     ordinary = groups.without_groups(data, layout) if layout.bars else data
     require_full(ordinary, outputs, "Use a prior, such as the default.")
     dropped = aliased(ordinary, layout, free[~layout.grouped])

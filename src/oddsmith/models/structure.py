@@ -90,6 +90,7 @@ def choose_structure(
     few_rows = 1.5 * n_rows < head and n_rows <= LARGEST_MATRIX and n_rows * profile.width <= 2**26
     robust = options.weights == "sampling" and options.posterior != "mode"  # a sandwich is a matrix
     asked = options.posterior in ("laplace", "ep", "mcmc") or options.solver == "newton"
+    asked |= likelihood.within_sets  # a set ties its rows' columns together
     free = options.automatic and not (asked or robust)
     if outputs == 1 and free and MANY_DOCUMENTS < n_rows < head and _mostly_rare(data):
         return Diagonal

@@ -44,7 +44,7 @@ class Border:
 
     def along(self, steps: Floats) -> Floats:
         """How each step of the coefficients changes the gradient."""
-        return np.tensordot(steps, self.coupling, axes=((-2, -1), (1, 2)))
+        return steps[..., 0, :] @ self.coupling[:, 0].T
 
     def with_prior(self, likelihood: Likelihood) -> "Border":
         _, first, second = likelihood.log_ancillary_prior(self.values)
@@ -74,12 +74,12 @@ class Schur:
         # A sketch of the Hessian can take more than there is.
         shares = np.maximum(np.abs(shares), 1e-15) if exact else np.maximum(shares, LEAST_SHARE)
         self.root: Floats = (vectors / np.sqrt(shares)).T
-        self.directions: Floats = np.tensordot(self.root, self.responses, axes=1)
+        self.directions: Floats = (self.root @ self.responses[:, 0])[:, None]
 
     def ancillary_part(self, of_coefficients: Floats, of_ancillary: Floats) -> Floats:
         """Of the inverse times a vector that has those two parts."""
-        whole = of_ancillary + np.tensordot(self.responses, of_coefficients, axes=2)
-        return self.root.T @ (self.root @ whole)
+        whole = of_ancillary + self.responses[:, 0] @ of_coefficients[0]
+        return np.asarray(self.root.T @ (self.root @ whole))
 
     @property
     def std(self) -> Floats:

@@ -88,6 +88,7 @@ class Matched(NamedTuple):
     predictors: Floats
     widest: float  # the largest variance of a predictor
     felt: Callable[[RowCurvature], sites.Felt] | None = None  # if the covariance is inexact
+    tilt: tuple[Any, ...] = ()  # EP's `near`, `cavity` and `power`, if there is one predictor
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ class Matcher:
         if outputs > 1:
             return Matched(lambda _: sites.filtered(y, a, cavity, power, order), a, widest, felt)
         match = partial(sites.propagated, y=y, near=(a, variance), without=cavity, power=power)
-        return Matched(match, a, widest, felt)
+        return Matched(match, a, widest, felt, ((a, variance), cavity, power))
 
 
 def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approximation:
@@ -162,7 +163,7 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
     tracks, unit, point = target.loss.track_pearson, target.unit, matcher.mean
 
     def block(key: int, rows: Rows) -> tuple[Any, ...]:
-        match, a, widest, feel = matcher(rows, old.get(key))
+        match, a, widest, feel, tilt = matcher(rows, old.get(key))
         site = match(likelihood)
         _, gradient, curvature, value = placed = _placed(site, rows)
         pearson, nuisance, kept = 0.0, None, None
@@ -187,7 +188,7 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
             total(value, rows.weight),
             rows.design.adjoint(rows.weighted(gradient)),
             HessianRequest(structure, single=matcher.single)(rows.design, gathered, point),
-            _border(rows, likelihood, placed, match),
+            _border(rows, likelihood, a, site, tilt),
             (pearson, log_volume, nuisance),
             ([widest], kept, None if structure.exact else [(key, curvature)]),
         )
@@ -217,14 +218,16 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
 
 
 def _border(
-    rows: Rows, likelihood: Likelihood, site: sites.Site, match: Callable[[Likelihood], sites.Site]
+    rows: Rows, likelihood: Likelihood, a: Floats, site: sites.Site, tilt: tuple[Any, ...]
 ) -> Border | None:
     if likelihood.ancillary is None:
         return None
-    terms = likelihood.ancillary_differences(
-        rows.target, rows.weight, site, lambda other: _placed(match(other), rows)
-    )
-    return Border.of(rows, likelihood, terms)
+    y, weight = to_host(rows.target), None if rows.weight is None else to_host(rows.weight)
+    if tilt:
+        terms = likelihood.smoothed_ancillary(y, weight, site, *tilt)
+    else:
+        terms = likelihood.ancillary_terms(a, y, weight)[1]
+    return Border.of(rows, likelihood, terms._replace(mixed=to_device(terms.mixed, rows.target)))
 
 
 def over_blocks(target: Target, function: Callable[[int, Rows], Any]) -> Any:
@@ -269,10 +272,10 @@ def from_sample(target: Target, matcher: Matcher, laplace: Approximation) -> App
     total_weight, likelihood = data.total_weight, matcher.likelihood
 
     def block(rows: Rows) -> tuple[Any, ...]:
-        match, a, widest, _ = matcher(rows)
-        ways = match, partial(sites.expanded, y=to_host(rows.target), a=a)
-        refined, plain = both = [_placed(way(likelihood), rows) for way in ways]
-        new, old = map(partial(_border, rows, likelihood), both, ways)
+        match, a, widest, _, tilt = matcher(rows)
+        both = match(likelihood), sites.expanded(likelihood, to_host(rows.target), a)
+        new, old = map(partial(_border, rows, likelihood, a), both, (tilt, ()))
+        refined, plain = (_placed(site, rows) for site in both)
         diagonal = HessianRequest(Diagonal)(
             rows.design, rows.weighted(plain.curvature), matcher.mean
         )
