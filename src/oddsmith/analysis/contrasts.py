@@ -96,20 +96,22 @@ def named_quantities(posterior: Posterior) -> tuple[Combinations, Integers]:
     return Combinations(matrix, loadings, averages)[kept], kept
 
 
+def errors_of(posterior: Posterior, rows: Combinations) -> Floats:
+    """Their standard deviations, or NaN for a standard error that is zero and so no test's: of what
+    limits hold, or where too few clusters or rows leave no residual."""
+    model, std = posterior.model, rows.std(posterior)
+    if not (model.posterior.sandwich or (model.limits and model.kind == "estimate")):
+        return std
+    plain = replace(model, posterior=replace(model.posterior, sandwich=None, truncation=None))
+    return np.where(std > 1e-6 * rows.std(posterior_of(plain)), std, np.nan)
+
+
 def estimates_of(
     posterior: Posterior, rows: Combinations, level: float, ratio: str | None
 ) -> dict[str, Any]:
     """The columns of a table. A sampler's intervals are the quantiles of its draws."""
-    model, std = posterior.model, rows.std(posterior)
-    if model.posterior.sandwich:  # where too few clusters or rows leave no residual, it is zero
-        trusting = posterior_of(replace(model, posterior=replace(model.posterior, sandwich=None)))
-        std = np.where(std > 1e-6 * rows.std(trusting), std, np.nan)
-    if model.limits and model.kind == "estimate":  # what limits hold has no error, and no test
-        free = replace(model.posterior, truncation=None, sandwich=None)
-        std = np.where(
-            std > 1e-6 * rows.std(posterior_of(replace(model, posterior=free))), std, np.nan
-        )
-    columns = estimates(model, rows.times(posterior.mean), std, level, ratio)
+    model = posterior.model
+    columns = estimates(model, rows.times(posterior.mean), errors_of(posterior, rows), level, ratio)
     if (chains := posterior.chains) is None:
         return columns
     flat = rows.times(chains.reshape(-1, chains.shape[-1]).T).T

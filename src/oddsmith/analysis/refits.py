@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse, special
 
-from oddsmith.analysis.contrasts import require_ratio
+from oddsmith.analysis.contrasts import Combinations, errors_of, require_ratio
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats
 from oddsmith.classical.firth import Jeffreys
@@ -121,11 +121,11 @@ def term_tests(posterior: Posterior, frame: ModelFrame | None) -> Table:
         for t in np.unique(owner[owner > 0])
         if not parts or not any(parts[t - 1] < other for other in parts)
     ]
-    freedom, statistics = np.array([(owner == t).sum() for t in terms], int), []
+    freedom, statistics = np.array([(owner == t).sum() for t in terms], int), list[Any]()
+    errors = errors_of(posterior, Combinations.of(sparse.eye_array(len(owner))))
     for term in terms:
         own = np.flatnonzero(owner == term)
-        std = posterior.std[own]
-        if not (std > 0).all():  # a limit holds it
+        if np.isnan(std := errors[own]).any():
             statistics.append(np.nan)
             continue
         picked = sparse.eye_array(len(owner), format="csr")[own]

@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith.analysis.checks import checks
 from oddsmith.analysis.contrasts import estimates_of, interval_note, named_quantities, require_ratio
 from oddsmith.analysis.groups import group_counts, group_notes
+from oddsmith.analysis.sparsity import only_kept, with_limits
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.covariance import Diagonal, Kronecker
@@ -104,7 +105,7 @@ def summarise(
         notes.append(
             f"Dropped, because {constant}earlier columns determine them: {listed(aliased, 20)}."
         )
-    return Table(
+    whole = Table(
         model.likelihood.describe(),
         table,
         _head(model),
@@ -112,6 +113,7 @@ def summarise(
         table.get("class", terms.tolist()),
         _folded(model, table[ratio or "estimate"], terms),
     )
+    return with_limits(model, only_kept(posterior, whole, ratio), ratio)
 
 
 def _banded(schema: Schema) -> list[int]:

@@ -66,6 +66,7 @@ class Classifier(Predicting):
         *,
         posterior: str = "auto",
         formula: str | None = None,
+        bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         label_noise: Any = None,
@@ -86,6 +87,7 @@ class Classifier(Predicting):
     ) -> None:
         self.prior, self.posterior, self.formula = prior, posterior, formula
         self.fit_intercept, self.class_weight = fit_intercept, class_weight
+        self.bounds = bounds
         self.label_noise, self.event, self.missing = label_noise, event, missing
         self.categorical, self.keep, self.drop = categorical, keep, drop
         self.errors, self.weights, self.forgetting = errors, weights, forgetting
@@ -151,7 +153,7 @@ class LogisticRegression(Classifier):
 
     Parameters
     ----------
-    prior : "auto", "weak", "adaptive", dict, None, Normal, "ard", "jeffreys" or a posterior_
+    prior : "auto", "weak", "adaptive", dict, None, Normal, Lasso, "ard", "jeffreys" or a posterior_
         "auto" is "weak" for the terms that a formula names, and "adaptive", which learns how much
         to shrink, for the rest. A dict gives some terms a Normal. None is maximum likelihood.
     posterior : "auto", "laplace", "ep", "mcmc", "diagonal" or "mode"
@@ -164,6 +166,8 @@ class LogisticRegression(Classifier):
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows. Probabilities are then those of a population
         with such shares of the classes.
+    bounds : dict, optional
+        Such as ``{"debt": (0, None)}``, by the summary's names. Equal limits pin a coefficient.
     label_noise : None, float, (false-positive, false-negative) or "auto"
         How often labels are wrong. Probabilities are then about the true label.
     event : label, optional

@@ -62,6 +62,7 @@ class ConditionalLogisticRegression(InspectedRegression):
         *,
         posterior: str = "auto",
         formula: str | None = None,
+        bounds: Any = None,
         event: Any = None,
         missing: str = "auto",
         categorical: Any = None,
@@ -76,6 +77,7 @@ class ConditionalLogisticRegression(InspectedRegression):
         verbose: bool = False,
     ) -> None:
         self.prior, self.posterior, self.formula, self.event = prior, posterior, formula, event
+        self.bounds = bounds
         self.missing, self.categorical, self.keep, self.drop = missing, categorical, keep, drop
         self.errors, self.weights, self.tol, self.max_iter = errors, weights, tol, max_iter
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose

@@ -54,6 +54,7 @@ class GLM(Regressing, InspectedRegression):
         prior: Any = "auto",
         posterior: str = "auto",
         formula: str | None = None,
+        bounds: Any = None,
         fit_intercept: bool = True,
         dispersion: float | str | None = None,
         power: float | None = None,
@@ -76,7 +77,7 @@ class GLM(Regressing, InspectedRegression):
         self.family, self.link, self.dispersion = family, link, dispersion
         self.power, self.shape, self.fit_intercept = power, shape, fit_intercept
         self.prior, self.posterior, self.formula = prior, posterior, formula
-        self.event, self.missing = event, missing
+        self.bounds, self.event, self.missing = bounds, event, missing
         self.categorical, self.keep, self.drop = categorical, keep, drop
         self.errors, self.weights, self.forgetting = errors, weights, forgetting
         self.solver, self.tol, self.max_iter = solver, tol, max_iter

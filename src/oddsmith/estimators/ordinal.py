@@ -59,6 +59,7 @@ class OrdinalRegression(Predicting):
         prior: Any = "auto",
         posterior: str = "auto",
         formula: str | None = None,
+        bounds: Any = None,
         missing: str = "auto",
         categorical: Any = None,
         keep: Any = None,
@@ -73,6 +74,7 @@ class OrdinalRegression(Predicting):
     ) -> None:
         self.link, self.order = link, order
         self.prior, self.posterior, self.formula = prior, posterior, formula
+        self.bounds = bounds
         self.missing, self.categorical, self.keep, self.drop = missing, categorical, keep, drop
         self.errors, self.weights, self.tol, self.max_iter = errors, weights, tol, max_iter
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose

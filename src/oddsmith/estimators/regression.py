@@ -15,12 +15,14 @@ from oddsmith.features.target import Target
 from oddsmith.likelihoods import Likelihood, Ordinal
 from oddsmith.models import online
 from oddsmith.models.fit import fit
+from oddsmith.models.lasso.path import LassoPath
 from oddsmith.models.options import Options
 from oddsmith.models.posterior import Posterior
 from oddsmith.models.predict import PerRow
 from oddsmith.models.problem import build_problem
 from oddsmith.models.regression import Regression
 from oddsmith.models.thresholds import posterior_of
+from oddsmith.priors.lasso import Lasso
 from oddsmith.sources.data_source import DataSource
 
 
@@ -28,6 +30,18 @@ def _require_same_classes(target: Target, classes: Any) -> None:
     everyone = list(range(len(target.names)))
     if classes is not None and sorted(map(target.position, classes)) != everyone:
         raise InputError("`classes` is not the same as on the first call.")
+
+
+_NOT_UPDATABLE = (
+    "The lasso, bounds and monotone terms need all the rows at once, so they go with neither "
+    "`partial_fit` nor an earlier posterior as the prior. `fit` reads files and Dask in chunks."
+)
+
+
+def _require_updatable(options: Options, earlier: Regression | None) -> None:
+    limited = earlier and (earlier.limits or earlier.path)
+    if limited or options.bounds or isinstance(options.prior, Lasso):
+        raise InputError(_NOT_UPDATABLE)
 
 
 def _check_exposure(likelihood: Likelihood, exposure: Any) -> None:
@@ -44,6 +58,7 @@ def _check_exposure(likelihood: Likelihood, exposure: Any) -> None:
 class BaseRegression(Supervised):
     prior: Any
     posterior: str
+    bounds: Any
     errors: str | None
     weights: str
     solver: str
@@ -74,6 +89,7 @@ class BaseRegression(Supervised):
             forgetting=self.forgetting,
             dispersion=dispersion,
             random_state=self.random_state,
+            bounds=self.bounds,
             grouped=isinstance(self.formula, str) and has_groups(self.formula),
         )
 
@@ -169,6 +185,7 @@ class BaseRegression(Supervised):
         }
         with self._reading(X) as data_source:
             if earlier := self._earlier():
+                _require_updatable(options, earlier)
                 earlier, frame = online.with_new_levels(
                     earlier, self._carrying_on(earlier, data_source, roles)
                 )
@@ -210,6 +227,7 @@ class BaseRegression(Supervised):
             )
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         model = self._fitted or self._earlier()
+        _require_updatable(options, model)
         if model and not model.statistics.n_rows:  # it knows only the classes, so it starts afresh
             classes = model.schema.target.classes if classes is None else classes
             model = None
@@ -220,6 +238,8 @@ class BaseRegression(Supervised):
             else:
                 request = self._request(self._labels, not options.bayesian, classes, online=True)
                 frame = learn_frame(data_source, roles, request)
+                if getattr(frame.schema.encoder, "monotone", None):
+                    raise InputError(_NOT_UPDATABLE)
                 if self.prior is None and not options.grouped:
                     self._adopt(
                         fit(build_problem(frame, self._likelihood_for(frame, roles), options)),
@@ -261,6 +281,20 @@ class BaseRegression(Supervised):
     @property
     def intercept_(self) -> Any:
         return self.posterior_.coefficients[:, 0].copy()
+
+    @property
+    def path_(self) -> LassoPath:
+        """Under `Lasso`: the coefficients and the held-out loss at each rate."""
+        views, path = self.model_.views, self.model_.path
+        if path is None:
+            raise AttributeError("Only a model with prior=Lasso(...) has a path.")
+        if "path" not in views:
+            intercepts, slopes = Posterior(self.model_).along_path()
+            slopes = slopes.reshape(len(slopes), *self.coef_.shape)
+            if not np.ndim(self.intercept_):  # an ordinal model's thresholds take its place
+                intercepts = intercepts[:, 0] * (not hasattr(self, "thresholds_"))
+            views["path"] = LassoPath(path.rates, slopes, intercepts, path.losses, path.chosen)
+        return views["path"]  # type: ignore[no-any-return]
 
     @property
     def prior_precision_(self) -> Floats:

@@ -53,6 +53,10 @@ def checked(bounds: Any) -> dict[str, tuple[float, float]]:
     return pairs
 
 
+def bounds_intercept(bounds: Any) -> bool:
+    return any(name.rpartition(": ")[2] == "Intercept" for name in checked(bounds))
+
+
 @dataclass(frozen=True)
 class Limits:
     """Sparse `rows` that each combine one output's coefficients, with limits for each output.

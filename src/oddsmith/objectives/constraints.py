@@ -41,7 +41,7 @@ class Constraints:
 
     def of(self, coefficients: Floats) -> Floats:
         """A w, for shape (..., outputs, width)."""
-        flat = coefficients.reshape(*coefficients.shape[:-2], -1)
+        flat = coefficients.reshape(*coefficients.shape[:-2], self.matrix.shape[1])
         return np.asarray((self.matrix @ flat.T).T)
 
     def products(self, covariance: Covariance, shape: tuple[int, ...]) -> tuple[Floats, Floats]:

@@ -13,7 +13,8 @@ from oddsmith.covariance.full import flattened
 from oddsmith.covariance.narrowed import Narrowed
 from oddsmith.objectives import Penalty, Quadratic
 from oddsmith.objectives.border import Border, Schur
-from oddsmith.posterior.truncation import Truncation, sample
+from oddsmith.posterior.gibbs import sample
+from oddsmith.posterior.truncation import Truncation
 
 CUT_DRAWS = 4096
 
@@ -109,7 +110,7 @@ class GaussianPosterior:
         return bool(self.truncation and self.truncation.cuts)
 
     def sample_cut(self, random: np.random.Generator, count: int, balanced: bool = False) -> Draws:
-        """See `truncation.sample`. Ancillary parameters are less their mean."""
+        """See `gibbs.sample`. Ancillary parameters are less their mean."""
         assert self.truncation
         assert self.inverse_hessian
         drawn, along = sample(

@@ -1,10 +1,8 @@
-"""A Gaussian cut off by linear constraints: its moments by expectation propagation, and draws."""
+"""A Gaussian cut off by linear constraints: its moments, by expectation propagation."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 from scipy.linalg import lapack
 
 from oddsmith.arrays import Floats
@@ -101,7 +99,7 @@ def _moments(mean: Floats, variance: Floats, lower: Floats, upper: Floats) -> tu
     """Those of a truncated normal. Quadrature keeps its digits far in a tail and on a short
     interval, where the closed form cancels."""
     std = np.sqrt(variance)
-    sign, near, far = _facing((lower - mean) / std, (upper - mean) / std)
+    sign, near, far = facing((lower - mean) / std, (upper - mean) / std)
     start, top = np.maximum(near, -np.sqrt(_DEPTH)), np.maximum(near, 0)
     length = np.minimum(far - start, top - start + _DEPTH / (np.sqrt(top**2 + _DEPTH) + top))
     steps = (_NODES + 1) / 2 * length
@@ -111,118 +109,7 @@ def _moments(mean: Floats, variance: Floats, lower: Floats, upper: Floats) -> tu
     return mean + sign * std * (start + average), variance * (mass * (steps - average) ** 2).sum(0)
 
 
-def _facing(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
+def facing(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
     """The sign that puts most of an interval above zero, and its ends then."""
     flip = low < -high
     return 1.0 - 2 * flip, np.where(flip, -high, low), np.where(flip, -low, high)
-
-
-class Gibbs:
-    """Draws of the combinations that have limits, from the Gaussian that EP's sites stand in for.
-
-    `mean` and `covariance` are EP's. Each chain moves along directions that whiten them, and so
-    forgets its start in a few sweeps.
-    """
-
-    SWEEPS = 8
-    MOST_WHITENED = 64
-    """With more limits than this, any oblique move is stopped at once by one of them."""
-
-    def __init__(self, truncation: Truncation, covariance: Floats) -> None:
-        self.truncation, self.std = truncation, np.sqrt(covariance.diagonal())
-        values, vectors = np.linalg.eigh(covariance / np.outer(self.std, self.std))
-        kept = values > 1e-10
-        self.independent, vectors, values = kept.all(), vectors[:, kept], values[kept]
-        self._inverse = vectors / values @ vectors.T
-        self._root = vectors * np.sqrt(values) @ vectors.T
-
-    @functools.cached_property
-    def inverse(self) -> Floats:
-        """Of the covariance, on its span."""
-        return np.asarray(self._inverse / np.outer(self.std, self.std))
-
-    def __call__(self, means: Floats, gaussian: Floats, random: np.random.Generator) -> Floats:
-        """One draw for each row of `means`. `gaussian` has a draw of EP's to start each from."""
-        limits, (precision, shift), std = (
-            self.truncation.constraints,
-            self.truncation.sites,
-            self.std,
-        )
-        low, high = (((end - means) / std).T for end in (limits.lower, limits.upper))
-        curvature = self._inverse - np.diag(precision * std**2)
-        slope = ((precision * means - shift) * std).T
-        if self.independent:  # folded back at the limits
-            z = ((gaussian - means) / std).T
-            z = np.clip(np.minimum(np.maximum(z, 2 * low - z), 2 * high - z), low, high)
-        else:
-            z = np.zeros_like(low)
-        oblique = len(std) <= self.MOST_WHITENED or not self.independent
-        directions = self._root if oblique else np.eye(len(std))
-        z, low, high = map(np.ascontiguousarray, (z, low, high))
-        moves = list(zip(directions, directions @ curvature, directions @ slope, strict=True))
-        for direction, bend, push in moves * (self.SWEEPS * (1 if self.independent else 3)):
-            rows = np.flatnonzero(direction)
-            along, here = direction[rows, None], z[rows]
-            ends = (low[rows] - here) / along, (high[rows] - here) / along
-            least, most = np.minimum(*ends).max(axis=0), np.maximum(*ends).min(axis=0)
-            sharpness = max(bend @ direction, 1e-8)
-            centre = (push - bend @ z) / sharpness
-            z[rows] = here + along * _draw(centre, sharpness**-0.5, least, most, random)
-        return np.asarray(np.clip(means + z.T * std, limits.lower, limits.upper))
-
-
-def _draw(
-    mean: Floats, std: float, lower: Floats, upper: Floats, random: np.random.Generator
-) -> Floats:
-    """From truncated normals, by inverting the logarithm of the upper tail."""
-    sign, near, far = _facing((lower - mean) / std, (upper - mean) / std)
-    tail = special.log_ndtr(-near)
-    share = random.random(len(mean)) * np.expm1(special.log_ndtr(-far) - tail)
-    drawn: Floats = mean - sign * std * special.ndtri_exp(tail + np.log1p(share))
-    return np.clip(drawn, lower, upper)
-
-
-def sample(
-    truncation: Truncation,
-    mean: Floats,
-    covariance: Covariance,
-    directions: Floats | None,
-    random: np.random.Generator,
-    count: int,
-    balanced: bool = False,
-) -> tuple[Floats, Floats]:
-    """Draws of all coefficients: those of the limited combinations, and the rest given them.
-
-    It also gives how far each goes along the `directions`, which are as in `Widened`. `balanced`
-    draws come in pairs, and have exactly the `mean`.
-    """
-    free = ~truncation.constraints.pinned
-    directions = np.zeros((0, *mean.shape)) if directions is None else directions
-    limits, along = truncation.constraints[free], random.standard_normal((count, len(directions)))
-    means = mean + np.tensordot(along, directions, 1)
-    gaussian = means + covariance.draw(random, count)
-    if not limits:
-        return gaussian, along
-    products, inner = limits.products(covariance, mean.shape)
-    gibbs = Gibbs(Truncation(limits, truncation.sites[:, free]), inner)
-    centre, start = limits.of(mean), limits.of(gaussian)
-    means = centre + _within(limits, centre, limits.of(means) - centre, axis=1, room=0.7)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        drawn = gibbs(means, start, random)
-    spread = np.tensordot(gibbs.inverse, products, 1)
-    if not balanced:
-        return gaussian + np.tensordot(drawn - start, spread, 1), along
-    rest = gaussian - mean - np.tensordot(start - centre, spread, 1)
-    limited = np.tensordot(_within(limits, centre, drawn - drawn.mean(axis=0)), spread, 1)
-    return np.concatenate([mean + limited + rest, mean + limited - rest]), np.concatenate(
-        [along, -along]
-    )
-
-
-def _within(
-    limits: Constraints, centre: Floats, moves: Floats, axis: int | None = None, room: float = 1
-) -> Floats:
-    """`moves` from `centre`, shortened to take up at most that share of the `room` to any limit."""
-    ends = np.where(moves < 0, limits.lower, limits.upper) - centre
-    reach = np.divide(moves, room * ends, out=np.zeros_like(moves), where=ends != 0)
-    return np.asarray(moves / reach.max(axis=axis, keepdims=True, initial=1))

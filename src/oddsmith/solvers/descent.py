@@ -67,6 +67,7 @@ class Method(ABC):
     max_steps: int
     rate = 0.95
     curvature: Curvature | None = None  # known from the start
+    confined = False  # whether it may go no further than the end of a step
 
     @abstractmethod
     def direction(self, objective: Objective, here: Evaluation) -> Floats: ...
@@ -126,7 +127,8 @@ def minimise(
         if len(history) > max_steps:
             return result(Status.STEP_LIMIT, here.point)
         length = 1.0
-        if len(history) == 1 and predicted_decrease > 0 and not start[:, 1:].any():
+        from_null = len(history) == 1 and not (method.confined or start[:, 1:].any())
+        if from_null and predicted_decrease > 0:
             loss = objective.loss
             length = loss.likelihood.first_step(2 * predicted_decrease / loss.data.total_weight)
         if predicted_decrease > 0 and (

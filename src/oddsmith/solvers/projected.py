@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.arrays import Floats, Integers
+from oddsmith.arrays import Floats
 from oddsmith.covariance import Covariance, IndefiniteError
 from oddsmith.objectives import Evaluation, HessianRequest, Objective
 from oddsmith.objectives.constraints import Constraints
@@ -19,16 +19,17 @@ SLOW = 0.02
 
 
 class ProjectedNewton(Newton):
+    confined = True
+    gather: HessianRequest | None  # type: ignore[assignment]
+
     def __init__(self, plan: Plan, constraints: Constraints, after: Result | None) -> None:
         super().__init__(HessianRequest(plan.structure), plan.point_only)
-        self._constraints, self._inverse = constraints, None
+        self._constraints = constraints
+        self._inverse: Covariance | None = None
         self._thrifty = plan.concave and plan.tolerance > 1e-7 and not plan.near_edge
-        self.holding: Integers = np.zeros(0, int)
+        self.end: Floats = np.zeros(0)  # of the last step
         if self._thrifty and after and after.curvature:
             self.gather, self.curvature = None, after.curvature
-
-    _inverse: Covariance | None
-    gather: HessianRequest | None  # type: ignore[assignment]
 
     def direction(self, objective: Objective, here: Evaluation) -> Floats:
         self._was_safe, self.gather = bool(self.gather and self.gather.expected), self._usual
@@ -37,8 +38,11 @@ class ProjectedNewton(Newton):
             assert self.curvature
             self._inverse = objective.inverse(self.curvature)
         newton = here.point - self._inverse.solve(here.gradient)
-        point, self.holding = self._constraints.nearest(newton, self._inverse)
-        return point - here.point
+        self.end = self._constraints.snapped(*self._constraints.nearest(newton, self._inverse))
+        # What is held keeps its gradient, whose rounding can hide the last step's gain.
+        step, sizes = self.end - here.point, np.abs(here.point) + np.abs(newton)
+        hidden = abs(np.vdot(here.gradient, step)) < 1e-14 * np.vdot(np.abs(here.gradient), sizes)
+        return 0 * step if hidden and self._constraints.allow(here.point) else step
 
     def settled(
         self, objective: Objective, here: Evaluation, predicted_decrease: float, tolerance: float
@@ -62,7 +66,10 @@ def constrained_mode(
         start = _allowed(objective, start, method)
     steps = plan.max_steps or method.max_steps
     result = minimise(objective, start, method, plan.tolerance, steps, plan.watch, plan.ceiling)
-    return replace(result, point=constraints.snapped(result.point, method.holding))
+    took_last_step = result.converged and np.array_equal(
+        result.point, result.last.point + result.step
+    )
+    return replace(result, point=method.end) if took_last_step else result
 
 
 def _allowed(objective: Objective, point: Floats, method: ProjectedNewton) -> Floats:
@@ -79,12 +86,12 @@ def _allowed(objective: Objective, point: Floats, method: ProjectedNewton) -> Fl
             here = objective.evaluate(here.point, method.gather)
             continue
         if objective.loss.likelihood.unbounded:
-            return here.point + step
+            return method.end
         while length > 1e-9 and not math.isfinite(
             objective.evaluate(here.point + length * step).value
         ):
             length /= 2
         if length == 1:
-            return here.point + step
+            return method.end
         here = objective.evaluate(here.point + length * step, method.gather)
     raise StartError

@@ -12,6 +12,14 @@ from oddsmith.storage.curvatures import read_curvature, write_curvature
 from oddsmith.storage.fields import Node, optional, take
 from oddsmith.storage.inputs import read_schema, write_schema
 from oddsmith.storage.likelihoods import read_likelihood, write_likelihood
+from oddsmith.storage.sparsity import (
+    read_limit,
+    read_path,
+    read_truncation,
+    write_limit,
+    write_path,
+    write_truncation,
+)
 
 
 def write_regression(model: Regression) -> Node:
@@ -29,6 +37,8 @@ def write_regression(model: Regression) -> Node:
         "term_priors": [kind.value for kind in model.term_priors],
         "shared_by_classes": shared and {"mean": shared.mean, "variance": shared.variance},
         "variance_components": model.components,
+        "limits": list(map(write_limit, model.limits)),
+        "path": optional(write_path, model.path),
         "statistics": write_statistics(model.statistics),
     }
 
@@ -48,6 +58,8 @@ def read_regression(node: Node) -> Regression:
         term_priors=tuple(map(Kind, take(node, "term_priors", list[str]))),
         shared=optional(_read_shared, node["shared_by_classes"]),
         components=take({"variance_components": None} | node, "variance_components", Floats | None),
+        limits=tuple(map(read_limit, take({"limits": []} | node, "limits", list[Node]))),
+        path=optional(read_path, node.get("path")),
         statistics=read_statistics(node["statistics"]),
     )
 
@@ -68,6 +80,7 @@ def _write_posterior(posterior: GaussianPosterior) -> Node:
         "robust_covariance": sandwich and sandwich.matrix,
         "directions": posterior.directions,
         "gap_directions": posterior.ancillary,
+        "truncation": optional(write_truncation, posterior.truncation),
         "draws": optional(_write_draws, posterior.draws),
     }
 
@@ -101,6 +114,7 @@ def _read_posterior(node: Node) -> GaussianPosterior:
         None if robust is None else GivenCovariance(robust, len(point)),
         optional(_read_draws, node["draws"]),
         ancillary=_added(node, "gap_directions"),
+        truncation=optional(read_truncation, node.get("truncation")),
     )
 
 

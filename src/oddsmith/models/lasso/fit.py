@@ -12,6 +12,7 @@ from oddsmith import costs
 from oddsmith.arrays import Floats
 from oddsmith.classical import profile
 from oddsmith.errors import InputError
+from oddsmith.models.bounds import bounds_intercept
 from oddsmith.models.data import require_finite
 from oddsmith.models.estimates import Estimate
 from oddsmith.models.lasso.coordinates import Coordinates, coordinates_of
@@ -154,7 +155,7 @@ def fit_lasso(problem: Problem, lasso: Lasso) -> Estimate:
 
     def coefficients(solution: Solution) -> Floats:
         own = coordinates.coefficients(solution.point, outputs)
-        if outputs > 1 and not problem.options.bounds:  # classes' intercepts only differ
+        if outputs > 1 and not bounds_intercept(problem.options.bounds):  # they only differ
             own[:, 0] -= (own[:, 0] - own @ problem.centre).mean() * problem.layout.has_intercept
         return own
 
