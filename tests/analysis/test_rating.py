@@ -139,8 +139,10 @@ def test_a_pooled_factor_lists_new_levels_and_others_do_not():
     table = model.rate_table(rows)
     assert table["term"][table["level"] == "(new)"].tolist() == ["group"]
     with pytest.warns(od.Notice):
-        expected = [model.predict(new, method="plug_in")[0], np.nan]
-    assert_allclose(table.apply(new), expected)
+        both = model.predict(new, method="plug_in")
+    assert_allclose(model.rate_table(rows, fallbacks=True).apply(new), both)
+    with pytest.warns(od.Notice, match="1 rows have a level"):
+        assert_allclose(table.apply(new), expected := [both[0], np.nan])
     assert_allclose(run_duckdb(od.export.to_sql(table), new)[:, 0], expected)
 
 

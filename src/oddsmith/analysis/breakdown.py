@@ -16,6 +16,9 @@ from oddsmith.features.text import read
 
 MOST_VALUES, BANDS = 30, 10
 
+_LEEWAY = 5e-4
+"""The share of the rows by which a band's edge may move, to be a round number."""
+
 
 class Label(NamedTuple):
     """A column's value. Labels sort in a declared order, or as numbers, or else as text."""
@@ -71,15 +74,25 @@ def banded(column: Column, weights: Floats, bands: Bands | None) -> Column:
             return column
         shares, even = np.arange(1, BANDS) / BANDS, weights.min() == weights.max()
         own = None if even else weights[is_present]
-        lasts = np.quantile(x[is_present], shares, weights=own, method="inverted_cdf")
-        firsts = np.searchsorted(distinct, lasts, side="right").clip(max=len(distinct) - 1)
-        bands = Bands(distinct[np.unique(firsts)], np.zeros(0))
+        lasts, later = np.quantile(
+            x[is_present], [shares, shares + _LEEWAY], weights=own, method="inverted_cdf"
+        )
+        lasts = np.minimum(lasts, distinct[-2])
+        firsts = np.maximum(distinct[np.searchsorted(distinct, lasts, side="right")], later)
+        edges = list(map(_shortest, lasts.tolist(), firsts.tolist()))
+        bands = Bands(np.unique(firsts if column.dated else edges), np.zeros(0))
     names = bands.names
     if column.dated:
         starts = Column(column.name, "time", bands.edges, dated=True).names
         names = [f"before {starts[0]}", *(f"from {start}" for start in starts)]
     codes = np.where(is_present, bands.codes(x), -1)
     return Column(column.name, "text", codes, np.array(names, object), ordered=True)
+
+
+def _shortest(above: float, most: float) -> float:
+    """The number with the fewest digits between the two."""
+    roundings = (float(f"{end:.{n}g}") for n in range(1, 18) for end in ((above + most) / 2, most))
+    return next(number for number in roundings if above < number <= most)
 
 
 def grouped(columns: Iterable[Column], n_rows: int) -> tuple[Integers, list[Key]]:

@@ -220,7 +220,9 @@ def evaluate(rows: Scored, by_prediction: bool = False) -> Table:
     if rows.left_out:
         head["Rows left out"] = ", ".join(f"{n:,} with {why}" for why, n in rows.left_out.items())
     title = f"Actual against expected {target.name}"
-    return Table(title, labels | table, head, _notes(rows), repeated=len(labels))
+    spare = "exposure" if (table["exposure"] == table["rows"]).all() else "rows"
+    rest = [spare, *list(table)[list(table).index("upper") + 1 :]] if by else []
+    return Table(title, labels | table, head, _notes(rows), unprinted=rest, repeated=len(labels))
 
 
 def _loss_name(model: Model) -> str:

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -95,20 +95,28 @@ class Lookup:
         return sum((own.at(positions) for own in others), np.full(len(batch), base.values))
 
 
+class Listing(NamedTuple):
+    """What the user chose of a table's entries. See `UsedRegression.rate_table`."""
+
+    base: Mapping[str, Any]
+    grid: Mapping[str, Any]
+    fallbacks: bool
+
+
 def decompose(
-    model: Regression, batches: Source[Batch], base: Mapping[str, Any], grid: Mapping[str, Any]
+    model: Regression, batches: Source[Batch], listing: Listing
 ) -> tuple[Lookup, Any, dict[str, str]]:
     """The tables of the mode's score, the sparse matrix that gives their `stacked` values from
     coefficients on uncentred columns, and the base's label on each axis."""
     encoder, quantities = on_quantities(model.schema.encoder)
     used = [name for term in encoder.terms for name in term.columns]
     quantities = {name: quantities[name] for name in dict.fromkeys(used)}
-    for name in (*base, *grid):
+    for name in (*(base := listing.base), *listing.grid):
         if name not in quantities:
             raise InputError(f"The table has no term {name!r}. {suggestion(name, quantities)}")
     columns, weights = _gathered(model, quantities, batches)
     axes = {
-        name: _axis(model, encoder, name, quantity, columns[name], base.get(name), grid.get(name))
+        name: _axis(model, encoder, name, quantity, columns[name], listing)
         for name, quantity in quantities.items()
     }
     codes = {name: axis.nearest(columns[name]) for name, axis in axes.items()}
@@ -204,9 +212,9 @@ def _axis(
     name: str,
     quantity: Quantity,
     column: Column,
-    base: Any,
-    grid: Any,
+    listing: Listing,
 ) -> Axis:
+    base, grid = listing.base.get(name), listing.grid.get(name)
     schema, factor = model.schema, encoder.factors.get(name)
     is_listed = factor or quantity.bands or "boolean" in (column.kind, schema.kinds.get(name))
     if grid is not None and is_listed:
@@ -215,6 +223,7 @@ def _axis(
         is_new = bool((factor.codes({name: column}, None) == len(factor.levels)).any())
         layout = schema.layout
         pooled = np.unique(layout.term[model.has_prior(Kind.POOLED) | layout.grouped])
+        is_new |= listing.fallbacks and model.bayesian
         return Axis.of_factor(factor, is_new or any(name in layout.columns[t] for t in pooled))
     if schema.kinds.get(name) == "boolean":
         column = Column(name, "boolean", column.numbers())
@@ -232,8 +241,8 @@ def _axis(
     had_missing = set(quantity.value.columns).intersection(
         getattr(schema.encoder, "incomplete", ())
     )
-    lists_missing = not quantity.is_gap and (bool(had_missing) or column.has_missing)
-    return Axis.of_number(name, quantity, column, points, lists_missing)
+    lists_missing = bool(had_missing) or column.has_missing or listing.fallbacks
+    return Axis.of_number(name, quantity, column, points, lists_missing and not quantity.is_gap)
 
 
 def _uses(encoder: TableEncoder, name: str) -> list[Value]:

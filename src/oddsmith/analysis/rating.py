@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from oddsmith.analysis.contrasts import interval_note
-from oddsmith.analysis.lookup import Lookup, decompose, link_name, raw_coefficients
+from oddsmith.analysis.lookup import Listing, Lookup, decompose, link_name, raw_coefficients
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, to_host
-from oddsmith.errors import InputError
+from oddsmith.errors import InputError, notify
 from oddsmith.features.batch import Batch
 from oddsmith.features.schema import Schema
 from oddsmith.models.options import require_number
@@ -48,14 +48,18 @@ class RatingTable(Table):
             reader, raws = without_offsets(self.schema).reading(data_source, {}, labelled=False)
             total = functools.partial(self.lookup.total, self.schema)
             totals = np.concatenate(raws.map(reader.for_prediction).sum(lambda b: [total(b)]))
+        if unlisted := np.isnan(totals).sum():
+            notify(
+                f"{unlisted:,} rows have a level or a missing value that the table does not list, "
+                "and get NaN. With `fallbacks=True` it lists those that the model can score."
+            )
         return np.exp(totals) if self.multiplies else totals
 
 
 def rate_table(
     posterior: Posterior,
     batches: Source[Batch],
-    base: Mapping[str, Any],
-    grid: Mapping[str, Any],
+    listing: Listing,
     level: float,
 ) -> RatingTable:
     model = posterior.model
@@ -65,7 +69,7 @@ def rate_table(
             "Relativities multiply only under a log, logit or cloglog link of one outcome, and "
             f"this is {model.likelihood.describe()}. `contributions` adds up under any link."
         )
-    lookup, matrix, bases = decompose(model, batches, base, grid)
+    lookup, matrix, bases = decompose(model, batches, listing)
     scores, what = lookup.stacked("values"), BASES[link]
     columns = _labels(lookup, f"base {what}")
     columns |= {"exposure": lookup.stacked("exposures"), "relativity": np.exp(scores)}
@@ -94,8 +98,7 @@ def rate_table(
 def scorecard(
     model: Regression,
     batches: Source[Batch],
-    base: Mapping[str, Any],
-    grid: Mapping[str, Any],
+    listing: Listing,
     scaling: tuple[float, float, float],
     decimals: int | None,
 ) -> RatingTable:
@@ -111,7 +114,7 @@ def scorecard(
             "Points are log-odds, so a scorecard needs a logistic regression of two classes, and "
             f"this is {model.likelihood.describe()}."
         )
-    exact, _, bases = decompose(model, batches, base, grid)
+    exact, _, bases = decompose(model, batches, listing)
     slope, target = -pdo / math.log(2), model.schema.target
     scores = slope * exact.stacked("values")
     scores[0] += (origin := points + slope * math.log(odds))

@@ -34,6 +34,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     sections: Sequence[Any] | None = None  # for each row, such as its term
     folded: Any = False  # the rows that are never printed
+    unprinted: Sequence[str] = ()  # the columns that are never printed
     repeated: int | None = None  # a wide table prints in parts, each with so many first columns
 
     def __getitem__(self, name: str) -> Any:
@@ -84,6 +85,10 @@ class Table:
         about = [(self.title,), *facts, *((note,) for note in self.notes)]
         write_workbook(path, {"Table": itertools.chain([list(self.columns)], rows), "About": about})
 
+    @property
+    def _printed(self) -> dict[str, Any]:
+        return {name: cells for name, cells in self.columns.items() if name not in self.unprinted}
+
     def _shown(self) -> tuple[list[list[str]], list[str]]:
         """The header and rows to print, and the notes."""
         rows, notes = np.flatnonzero(~np.resize(self.folded, len(self))).tolist(), list(self.notes)
@@ -98,17 +103,21 @@ class Table:
                 seen[sections[row]] += 1
                 if seen[sections[row]] <= most and len(rows) < 3 * LONG:
                     rows.append(row)
+        if self.unprinted:
+            notes.insert(
+                0, f"to_frame(), to_json() and --json also have {', '.join(self.unprinted)}."
+            )
         if hidden := len(self) - len(rows):
             notes.insert(
                 0, f"{hidden:,} more rows are not shown. to_frame(), to_json() and --json give all."
             )
         columns = [
-            [name, *(written(v, name) for v in self[name][rows].tolist())] for name in self.columns
+            [name, *(written(v, name) for v in self[name][rows].tolist())] for name in self._printed
         ]
         return [list(row) for row in zip(*columns, strict=True)], notes
 
     def _is_text(self) -> list[bool]:
-        return [len(self) == 0 or isinstance(column[0], str) for column in self.columns.values()]
+        return [len(self) == 0 or isinstance(column[0], str) for column in self._printed.values()]
 
     def _parts(self, cells: list[list[str]]) -> list[list[int]]:
         """The columns that are printed together."""

@@ -315,6 +315,9 @@ def export(
     base: Annotated[
         list[str] | None, Option(metavar="TERM=LEVEL", help="A table's base level. Repeat it.")
     ] = None,
+    fallbacks: Annotated[
+        bool, Option("--fallbacks", help="List a new level and a missing value for every term.")
+    ] = False,
     level: Annotated[float | None, Option(help="That of a rate table's intervals.")] = None,
     points: Annotated[float | None, Option(help="A scorecard's score at --odds: 600.")] = None,
     odds: Annotated[float | None, Option(help="The odds against the event there: 50.")] = None,
@@ -334,5 +337,5 @@ def export(
 
     rows = None if data is None else Input(data, decimal, dates, header, separator, encoding, sheet)
     options = {"exposure": exposure, "base": base, "level": level, "table": table, "top": top}
-    scaling = {"points": points, "odds": odds, "pdo": pdo}
-    export_model(model, to, out, dialect, rows, {**options, **scaling, "carry": carry})
+    more = {"points": points, "odds": odds, "pdo": pdo, "fallbacks": fallbacks or None}
+    export_model(model, to, out, dialect, rows, {**options, **more, "carry": carry})

@@ -15,8 +15,8 @@ FLAGS_OF = {
     "onnx": {"exposure"},
     "contributions": set(),
     "reasons": {"table", "top", "carry"},
-    "rate-table": {"data", "base", "level"},
-    "scorecard": {"data", "base", "points", "odds", "pdo"},
+    "rate-table": {"data", "base", "fallbacks", "level"},
+    "scorecard": {"data", "base", "fallbacks", "points", "odds", "pdo"},
 }
 
 

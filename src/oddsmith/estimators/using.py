@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from oddsmith.analysis import rating
+from oddsmith.analysis.lookup import Listing
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array, Floats, to_host
 from oddsmith.designs import Rows
@@ -87,6 +88,7 @@ class UsedRegression(Evaluating, BaseRegression):
         X: Any,
         base: Mapping[str, Any] | None = None,
         grid: Mapping[str, Any] | None = None,
+        fallbacks: bool = False,
         level: float = 0.95,
         sample_weight: Any = None,
         offset: Any = None,
@@ -103,10 +105,13 @@ class UsedRegression(Evaluating, BaseRegression):
         grid : dict, optional
             The values to list of a number that has no bands. By default all that are in `X`, or if
             those are over 100, rounded quantiles.
+        fallbacks : bool
+            List a new level and a missing value for every term, even where no row had one.
         """
         roles = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+        listing = Listing(base or {}, grid or {}, fallbacks)
         with self._population(X, **roles) as batches:
-            return rating.rate_table(self.posterior_, batches, base or {}, grid or {}, level)
+            return rating.rate_table(self.posterior_, batches, listing, level)
 
     def scorecard(
         self,
@@ -116,6 +121,7 @@ class UsedRegression(Evaluating, BaseRegression):
         pdo: float = 20,
         base: Mapping[str, Any] | None = None,
         grid: Mapping[str, Any] | None = None,
+        fallbacks: bool = False,
         decimals: int | None = 0,
         sample_weight: Any = None,
     ) -> rating.RatingTable:
@@ -123,13 +129,12 @@ class UsedRegression(Evaluating, BaseRegression):
 
         A score of `points` means `odds` to 1 against the event, at an offset of zero, and every
         `pdo` points more double those odds. Points are rounded to `decimals`, unless that is None.
-        `base` and `grid` are as in `rate_table`.
+        `base`, `grid` and `fallbacks` are as in `rate_table`.
         """
         plain, scaling = self._without_offsets(), (points, odds, pdo)
+        listing = Listing(base or {}, grid or {}, fallbacks)
         with plain._population(X, sample_weight=sample_weight) as batches:
-            return rating.scorecard(
-                plain.model_, batches, base or {}, grid or {}, scaling, decimals
-            )
+            return rating.scorecard(plain.model_, batches, listing, scaling, decimals)
 
     def simulate(
         self,

@@ -63,8 +63,9 @@ def draw_actual_expected(scores: Scores, column: Column, ax: style.Where) -> Axe
     ax = style.canvas(ax)
     bars = ax.twinx()
     heights = bars.bar(places, exposures, 0.7, color="0.88")
-    bars.set_ylim(0, 3 * exposures.max())
-    bars.set_yticks([tick for tick in bars.get_yticks()[:-1] if tick <= 1.3 * exposures.max()])
+    bars.set_ylim(0, 4.5 * exposures.max())
+    bars.locator_params(axis="y", nbins=10)
+    bars.set_yticks([tick for tick in bars.get_yticks() if tick <= 1.2 * exposures.max()])
     bars.tick_params(axis="y", colors="0.45", labelsize="small")
     bars.yaxis.set_major_formatter(lambda value, _: written(float(value)))
     bars.spines[:].set_visible(False)
@@ -85,7 +86,7 @@ def draw_actual_expected(scores: Scores, column: Column, ax: style.Where) -> Axe
     floor = 0 if min(actual.min(), expected.min()) >= 0 else -np.inf
     ax.set_yticks([tick for tick in ax.get_yticks()[1:-1] if tick >= floor])
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    fits = len(names) * (2 + max(map(len, names))) <= 52
+    fits = len(names) * (1 + max(map(len, names))) <= 60
     ax.set_xticks(places, names, fontsize="small", **({} if fits else slant))
     has_exposure = bool((exposures != table["rows"]).any())
     outcome = subject.outcome + subject.unit * bool((scores.exposures != 1).any())
