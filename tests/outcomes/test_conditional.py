@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, special
+from statsmodels.tools.numdiff import approx_hess
 
 import oddsmith as od
 from tests.export.engines import assert_matches
@@ -32,6 +33,28 @@ def test_pairs_give_the_ratio_of_discordant_pairs():
         exposed, [1, 0] * 19, groups=np.arange(38) // 2
     )
     assert_allclose([*model.coef_, *model.posterior_.std], [np.log(9 / 4), np.sqrt(1 / 9 + 1 / 4)])
+
+
+@pytest.mark.parametrize("against", [4, 0])
+def test_firths_prior_adds_half_a_pair_to_each_side(against):
+    exposed = np.array([[1, 0]] * 9 + [[0, 1]] * against).reshape(-1, 1)
+    places, model = np.arange(len(exposed)), od.ConditionalLogisticRegression("jeffreys")
+    model.fit(exposed, 1 - places % 2, groups=places // 2)
+    assert_allclose(model.coef_, np.log(9.5 / (against + 0.5)), rtol=1e-6)
+
+
+def test_firths_prior_with_several_events():
+    rows = SETS < 12
+
+    def log_likelihood(w):
+        return plain.set_log_likelihood(X[rows, :2] @ w, Y[rows], SETS[rows])
+
+    def penalised(w):
+        return -log_likelihood(w) - np.linalg.slogdet(-approx_hess(w, log_likelihood, 1e-3))[1] / 2
+
+    model = fitted(ROWS[rows], "y ~ x + z", prior="jeffreys")
+    best = optimize.minimize(penalised, model.coef_ + 0.02, options={"eps": 1e-4, "gtol": 1e-3})
+    assert_allclose(model.coef_, best.x, atol=1e-3)
 
 
 @PRIORS

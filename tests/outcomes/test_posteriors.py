@@ -35,7 +35,7 @@ def test_the_default_ordinal_posterior(link, posterior):
     def log_density(points):
         intercept = points[:, 4:] @ X.mean(axis=0) - points[:, :4].mean(axis=1)
         prior = stats.norm.logpdf(points[:, 4:], 0, 2.5 * unit / X.std(axis=0)).sum(axis=1)
-        prior += stats.expon.logpdf(np.diff(points[:, :4]), scale=10 * unit).sum(axis=1)
+        prior += stats.gamma.logpdf(np.diff(points[:, :4]), 1 / 3, scale=10 * unit).sum(axis=1)
         prior += stats.norm.logpdf(intercept, null, 10 * unit)
         return prior + np.log(chances(points)[:, np.arange(len(y)), y]).sum(axis=1)
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from oddsmith.arrays import Array, Floats, Integers, log1p
+from oddsmith.arrays import Array, Floats, Integers
 from oddsmith.likelihoods.base import Likelihood, RowCurvature, Terms
 
-_CELLS = 2**19
+_CELLS, _STEPS = 2**18, 2**22
+_SURE = 300.0
 _NEVER = -1e100
 """The predictor of a row that only pads a set. Unlike −∞, it can be taken from itself."""
 
@@ -38,12 +39,12 @@ class Batch(NamedTuple):
     def of(self, padded: Floats) -> "Choice | Chain":
         """The law of each set's events, from predictors whose last axis is the rows."""
         a = padded.take(self.rows, axis=-1)
-        a -= a.max(axis=-2, keepdims=True)
         return Choice(a) if self.events.max() == 1 else Chain(a, self.events)
 
 
-def batches(y: Floats, cells: int = 1) -> Iterator[Batch]:
-    """Each has about `_CELLS` numbers, if a row takes `cells` for each event."""
+def batches(y: Floats, cells: int, points: int = 1) -> Iterator[Batch]:
+    """Each has up to about `_CELLS` numbers if a row takes `cells`, and `_STEPS` in its chains at
+    so many `points`."""
     starts = starts_of(y)
     sizes, events = np.diff(starts, append=len(y)), np.add.reduceat(events_of(y), starts)
     step = 1 << np.maximum(np.frexp(sizes)[1] - 3, 0)  # so that under a quarter is padding
@@ -51,7 +52,9 @@ def batches(y: Floats, cells: int = 1) -> Iterator[Batch]:
     for kind in np.flatnonzero(np.bincount(kinds)):
         chosen = np.flatnonzero(kinds == kind)
         places = np.arange(sizes[chosen].max())[:, None]
-        count = max(1, _CELLS // (len(places) * events[chosen].max() * cells))
+        count = max(
+            1, min(_CELLS // cells, _STEPS // (points * events[chosen].max())) // len(places)
+        )
         for some in np.split(chosen, range(count, len(chosen), count)):
             yield Batch(np.where(places < sizes[some], starts[some] + places, len(y)), events[some])
 
@@ -60,7 +63,8 @@ class Choice:
     """One event: a softmax over the rows, which are on the last axis but one."""
 
     def __init__(self, a: Floats) -> None:
-        self.a, self.chances = a, np.exp(a)
+        self.a = a - a.max(axis=-2, keepdims=True)
+        self.chances = np.exp(self.a)
         total = self.chances.sum(axis=-2, keepdims=True)
         self.chances /= total
         self.log_total = np.log(total[..., 0, :])
@@ -73,30 +77,33 @@ class Choice:
 
 
 class Chain:
-    """Several events, by the recursion of Gail, Lubin and Rubinstein (1981) in logarithms.
+    """Several events, by the recursion of Gail, Lubin and Rubinstein (1981).
 
-    Read from the last row back, it is a Markov chain on the events that are left to place. With
-    k + 1 left, row j takes one with the chance `takes[j, k]`.
+    It is kept in ratios, which never overflow: the sum over the subsets of k + 1 of the rows so far,
+    over that for k. Read from the last row back, it is a Markov chain on the events that are left
+    to place. With k + 1 left, row j takes one with the chance `takes[j, k]`.
     """
 
     def __init__(self, a: Floats, events: Integers) -> None:
-        self.a, a = a, np.moveaxis(a, -2, 0)
-        totals = np.full((events.max() + 1, *a.shape[1:]), -(_NEVER**2))
-        totals[0] = 0
-        self.takes, leaves = np.empty((2, len(a), len(totals) - 1, *a.shape[1:]))
-        for j, own in enumerate(a):
-            taken, left = totals[:-1] + own, totals[1:]
-            odds, likelier = np.exp(-np.abs(taken - left)), taken > left
-            self.takes[j], leaves[j] = np.where([likelier, ~likelier], 1, odds) / (1 + odds)
-            totals[1:] = np.maximum(taken, left) + log1p(odds)
-        states = np.equal.outer(np.arange(1, len(totals)), events)
-        states = np.broadcast_to(
-            np.expand_dims(states, tuple(range(1, a.ndim - 1))), leaves.shape[1:]
-        )
-        self.log_total, chances = np.where(states, totals[1:], 0).sum(axis=0), np.empty_like(a)
-        for j in reversed(range(len(a))):
+        # A row that is far from the likeliest subset's last is surely in, or surely out.
+        self.a = a - np.sort(a, axis=-2)[..., None, -events, np.arange(len(events))]
+        odds = np.exp(np.moveaxis(self.a, -2, 0).clip(-_SURE, _SURE))
+        ratios = np.zeros((events.max(), *odds.shape[1:]))
+        self.takes, leaves = np.empty((2, len(odds), *ratios.shape))
+        for own, takes, rest in zip(odds, self.takes, leaves, strict=True):
+            whole = ratios + own
+            np.divide(own, whole, out=takes)
+            np.divide(ratios, whole, out=rest)
+            whole[1:] *= rest[:-1]
+            ratios = whole
+        left = np.expand_dims(np.arange(1, len(ratios) + 1), tuple(range(1, ratios.ndim)))
+        self.log_total = np.log(np.where(left <= events, ratios, 1)).sum(axis=0)
+        self.log_total += np.maximum(self.a - _SURE, 0).sum(axis=-2)
+        states, chances = (left == events) * np.ones_like(ratios), np.empty_like(odds)
+        for j in reversed(range(len(odds))):
             placed = states * self.takes[j]
-            chances[j], states = placed.sum(axis=0), states * leaves[j]
+            chances[j] = placed.sum(axis=0)
+            states *= leaves[j]
             states[:-1] += placed[1:]
             leaves[j] *= placed
         self.chances, self._variances = np.moveaxis(chances, 0, -2), leaves
@@ -161,7 +168,7 @@ class ConditionalLogit(Likelihood):
     def terms(self, a: Array, y: Array) -> Terms:
         padded, hits = _padded(a), np.append(events_of(y), 0).astype(float)
         loss, chances = np.zeros_like(a), np.empty_like(padded)
-        for batch in batches(y, len(a)):
+        for batch in batches(y, len(a), len(a)):
             law = batch.of(padded)
             chances[:, batch.rows] = law.chances
             loss[:, batch.rows[0]] = law.log_total - np.einsum(

@@ -21,8 +21,8 @@ from oddsmith.likelihoods.thresholds import THRESHOLDS, Jet, Threshold
 MIRRORS = {"logit": "logit", "probit": "probit", "cloglog": "loglog"}
 """The links, each with its mirror image."""
 
-MEAN_GAP = 10.0
-"""That of a gap's exponential prior, in the predictor's unit: as wide as the intercept's."""
+MEAN_SPAN = 10.0
+"""That of the prior from the first cut to the last, in the predictor's unit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +117,13 @@ class Ordinal(Likelihood):
         return replace(self, gaps=np.exp(values))
 
     def log_ancillary_prior(self, values: Floats) -> Jet:
-        """As in `_in_gaps`, the curvature is that in the gap itself, times its square."""
-        log_ratio = values - math.log(MEAN_GAP * self.predictor_scale(0.5, 1.0))
+        """Each gap is gamma, so that their sum is exponential. However many there are, that is
+        worth one row. As in `_in_gaps`, the curvature is that in the gap, times its square."""
+        shape = 1 / (self.classes - 2)
+        log_ratio = values - math.log(MEAN_SPAN * self.predictor_scale(0.5, 1.0))
         ratio = np.exp(log_ratio)
-        return log_ratio - ratio, 1 - ratio, -np.ones_like(ratio)
+        value = shape * log_ratio - ratio - math.lgamma(shape)
+        return value, shape - ratio, np.full_like(ratio, -shape)
 
     @functools.cached_property
     def _moves(self) -> tuple[Floats, Floats]:
@@ -152,7 +155,7 @@ class Ordinal(Likelihood):
         """Moving both ends of a class is moving a, which the site knows. Its part in the width is
         the regression of the loss's gradient in that on a, under the tilted distribution."""
         in_width, power = np.empty((3, 1, len(y))), np.broadcast_to(power, y.shape)
-        for rows, nodes, a, logs in self._nodes(*cavity, near):
+        for rows, nodes, a, logs in self._nodes(cavity[0], cavity[1], near):
             terms, derivatives = self._interval(a, y[rows])
             (first, second, _), logs = (
                 derivatives(),

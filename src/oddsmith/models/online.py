@@ -15,6 +15,7 @@ from oddsmith.likelihoods import Binomial, Likelihood
 from oddsmith.models.elimination import covering
 from oddsmith.models.fit import fit
 from oddsmith.models.options import Options
+from oddsmith.models.ordinal import OrdinalModel
 from oddsmith.models.problem import (
     Problem,
     build_loss,
@@ -62,7 +63,11 @@ def following(
     likelihood: Any = earlier.likelihood
     if likelihood.nuisance is not None:  # the earlier rows are not here to learn it from again
         likelihood = replace(likelihood, learnt=False)
-    known = posterior.likelihood_approximation
+    known = (
+        earlier.known if isinstance(earlier, OrdinalModel) else posterior.likelihood_approximation
+    )
+    if known.border and options.posterior == "mcmc":
+        raise InputError("An ordinal model cannot draw from an earlier posterior. Use 'auto'.")
     if isinstance(wide := known.curvature, LowRank):
         more = replace(data, n_rows=data.n_rows + len(wide.root))
         structure = choose_structure(more, likelihood, options, posterior.prior)
@@ -110,9 +115,13 @@ def carried_on(earlier: Regression, problem: Problem, describe: bool = True) -> 
             model, statistics=replace(model.statistics, observations=dispersion.observations)
         )
     now, then = model.posterior, earlier.posterior
+    if isinstance(earlier, OrdinalModel):  # the earlier gaps' part of the evidence is not known
+        model = replace(model, statistics=replace(model.statistics, log_evidence=None))
     if directions is None or now.draws or not (now.inverse_hessian and then.curvature):
         return model
     pulls = then.curvature.times(directions) + then.prior.finite_precision * directions
+    if isinstance(earlier, OrdinalModel):
+        return replace(model, posterior=earlier.passed_on(pulls, now))
     # An earlier dispersion's doubt is learnt anew, and the rest moves as a prior's mean would.
     return replace(model, posterior=replace(now, directions=now.inverse_hessian.solve(pulls)))
 
@@ -133,7 +142,7 @@ def with_new_levels(model: Regression, frame: ModelFrame) -> tuple[Regression, M
         model,
         schema=schema,
         centre=model.centre[origins],
-        posterior=GaussianPosterior(known, prior, directions),
+        posterior=GaussianPosterior(known, prior, directions, ancillary=old.ancillary),
         fitted_mode=None,
         fitted_precision=None,
         shared=model.shared and Shared(model.shared.mean[origins], model.shared.variance[origins]),

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,9 @@ from oddsmith.errors import InputError
 from oddsmith.likelihoods import Likelihood, Ordinal, cubature
 from oddsmith.models.averaging import over_draws
 from oddsmith.models.regression import Regression
-from oddsmith.posterior.gaussian import Draws
+from oddsmith.objectives import Quadratic
+from oddsmith.objectives.border import Border
+from oddsmith.posterior.gaussian import Draws, GaussianPosterior
 
 QUANTILE_POINTS = 1024
 _ROWS_AT_ONCE = 64
@@ -36,6 +38,45 @@ class OrdinalModel(Regression):
         fits = self.kind == "mode" or (known is not None and known.shape == (*shape, len(gaps)))
         if not (fits and (gaps > 0).all() and len(self.schema.target.names) == len(gaps) + 2):
             raise InputError("The thresholds do not match the classes.")
+
+    @functools.cached_property
+    def known(self) -> Quadratic:
+        """With the border that gives the gaps their directions, less the prior that EP put in."""
+        posterior, values = self.posterior, self.likelihood.ancillary
+        if posterior.draws or posterior.sandwich:
+            raise InputError(
+                "An ordinal model cannot carry on from draws or robust errors. Fit the earlier one "
+                "with posterior='auto', and with neither `errors` nor sampling weights."
+            )
+        assert posterior.curvature
+        assert values is not None
+        directions, root = (part[-len(values) :] for part in self._directions)
+        responses = np.linalg.solve(root, directions[:, 0])[:, None]
+        coupling = (
+            -posterior.curvature.times(responses) - posterior.prior.finite_precision * responses
+        )
+        curvature = np.linalg.inv(root.T @ root) - coupling[:, 0] @ responses[:, 0].T
+        _, first, second = np.array(self.likelihood.log_ancillary_prior(values)) * (
+            self.kind == "ep"
+        )
+        border = Border(values, first, curvature + np.diag(second), coupling)
+        return replace(posterior.likelihood_approximation, border=border)
+
+    def passed_on(self, pulls: Floats, later: GaussianPosterior) -> GaussianPosterior:
+        """`later`, which had this posterior for its prior, with this one's doubt about θ. `pulls`
+        are the directions times the coefficients' Hessian."""
+        border, count = self.known.border, len(self.likelihood.gaps)
+        assert border
+        assert later.covariance
+        assert later.directions is not None
+        assert later.ancillary is not None
+        pulls = (pulls + np.tensordot(self._directions[1], border.coupling, 1))[:-count]
+        loadings = pulls[:, 0] @ later.directions[:, 0].T @ later.ancillary
+        moved = later.covariance.solve(pulls) if len(pulls) else pulls
+        directions = np.concatenate([moved, later.directions])
+        return replace(
+            later, directions=directions, ancillary=np.vstack([loadings, later.ancillary])
+        )
 
     def shifts(self, ancillary: Floats) -> Floats:
         """How far the cuts lie from their mean, at each of these values."""

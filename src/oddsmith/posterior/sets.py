@@ -55,14 +55,18 @@ class Expectations(NamedTuple):
 def expectations(likelihood: Likelihood, a: Floats, y: Floats, moves: Floats) -> Expectations:
     """Each set gets the rule for its own variances, whatever sets it comes with."""
     starts, least = starts_of(y), 2 << len(moves).bit_length()
-    widest = np.maximum.reduceat((moves**2).sum(axis=0), starts)
-    wide = np.repeat(4 * widest > cubature.NARROW, np.diff(starts, append=len(y)))
+    sizes = np.diff(starts, append=len(y))
+    variances = np.add.reduceat((moves**2).sum(axis=0), starts) / sizes  # a quarter of a pair's
+    wide = np.repeat(4 * variances > cubature.NARROW, sizes)
+    longest = int((sizes * np.add.reduceat(events_of(y), starts)).max())
     sums = np.zeros((3, 1, len(y)))
     for chosen, count in ((~wide, least), (wide, max(WIDE_POINTS, 2 * least))):
         if not len(rows := np.flatnonzero(chosen)):
             continue
         points, own = cubature.rule(len(moves), count)[0].T, moves[:, rows]
-        for some in np.array_split(points, min(count, count * len(rows) // _CELLS + 1)):
+        for some in np.array_split(
+            points, min(count, count * max(len(rows), longest // 8) // _CELLS + 1)
+        ):
             steps = some @ own
             loss, gradient, _ = likelihood.terms(a[:, rows] + steps, y[rows])
             found = loss.sum(axis=0), gradient.sum(axis=0), np.einsum("pn,pn->n", gradient, steps)

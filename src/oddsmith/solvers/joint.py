@@ -41,7 +41,7 @@ class _JointInverse:
 
 @dataclass(frozen=True)
 class _Joint(Objective):
-    """`inner`, of points that end with the ancillary parameters. Their prior is flat."""
+    """`inner`, of points that end with the ancillary parameters. The `penalty` is for all."""
 
     inner: Objective
     _latest: list[Border] = field(default_factory=list)
@@ -52,9 +52,14 @@ class _Joint(Objective):
         here = objective.evaluate(coefficients, gather and replace(gather, expected=False))
         border = here.expansion.border
         assert border
-        self._latest[:] = [border]
-        gradient = _joined(here.gradient, border.gradient)
-        return _JointEvaluation(here.value, gradient, here.expansion, here.pearson, point)
+        own = slice(coefficients.shape[1], None)
+        away, precision = values[0] - self.penalty.mean[0, own], self.penalty.precision[own]
+        pull = precision * away
+        self._latest[:] = [replace(border, curvature=border.curvature + np.diag(precision))]
+        gradient = _joined(here.gradient, border.gradient + pull)
+        return _JointEvaluation(
+            here.value + float(pull @ away) / 2, gradient, here.expansion, here.pearson, point
+        )
 
     def inverse(self, curvature: Curvature) -> Any:
         """With the border of the last evaluation, which is where a method asks for it."""
@@ -66,15 +71,17 @@ def jointly(
     plan: Plan,
     objective: Objective,
     start: Floats,
+    precision: float = 0.0,
 ) -> Result:
-    """`search`, which also moves any ancillary parameters from where the likelihood has them. The
-    result's expansion has a border at their best values."""
+    """`search`, which also moves any ancillary parameters from where the likelihood has them. That
+    is their prior's mean, if it has a `precision`. The result's expansion has a border at their best
+    values."""
     if (values := objective.loss.likelihood.ancillary) is None:
         return search(plan, objective, start)
-    width, penalty, flat = start.shape[1], objective.penalty, np.zeros(len(values))
+    width, penalty, own = start.shape[1], objective.penalty, np.full(len(values), precision)
     if watch := plan.watch:
         plan = replace(plan, watch=lambda number, step, gain: watch(number, step[:, :width], gain))
-    wider = Penalty(_joined(penalty.mean, flat), np.append(penalty.precision, flat))
+    wider = Penalty(_joined(penalty.mean, values), np.append(penalty.precision, own))
     found = search(plan, _Joint(objective.loss, wider, objective), _joined(start, values))
     there = found.last.expansion.with_ancillary(found.point[0, width:])
     last = Evaluation(*penalty.added_to(there), there, found.last.pearson)

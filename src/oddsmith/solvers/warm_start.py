@@ -65,7 +65,7 @@ class _SampleFit:
         row = sample.total_weight / sample.n_rows
         try:
             search = partial(Plan.minimise, tolerance=row * self.start.size / 20)
-            result = jointly(search, brief, objective, self.start)
+            result = jointly(search, brief, objective, self.start, row)  # it may lack a class
             slack = self._slack(plan, objective, result)
         except (StartError, IndefiniteError):
             return plan, self.start, None
