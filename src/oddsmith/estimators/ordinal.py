@@ -16,7 +16,6 @@ from oddsmith.features.target import Target, TargetSurvey
 from oddsmith.likelihoods import Likelihood
 from oddsmith.likelihoods.ordinal import MIRRORS, matching
 from oddsmith.models.options import choose
-from oddsmith.posterior.distribution import Gaussian
 
 MOST_CLASSES = 256
 
@@ -87,15 +86,14 @@ class OrdinalRegression(Predicting):
     def _request(self, *arguments: Any, **options: Any) -> Request:
         return replace(super()._request(*arguments, **options), graded=True)
 
-    def _earlier(self) -> None:
-        if isinstance(self.prior, Gaussian):
-            raise InputError("An ordinal model cannot yet take a posterior as its prior.")
-
     def _arranged(self, frame: ModelFrame) -> ModelFrame:
         if not frame.schema.layout.has_intercept:
             raise InputError("An ordinal model always has thresholds. Take `0` or `-1` out of it.")
         target = frame.schema.target
-        target = target.in_order(_order_of(target, frame.require_rows(), self.order))
+        if frame.unseen is None or self.order is not None:
+            target = target.in_order(_order_of(target, frame.require_rows(), self.order))
+        if frame.unseen is not None and target.names != frame.schema.target.names:
+            raise InputError("`order` is not that of the earlier posterior.")
         return replace(frame, schema=replace(frame.schema, target=target))
 
     def _likelihood(self, frame: ModelFrame) -> Likelihood:

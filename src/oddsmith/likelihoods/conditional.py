@@ -79,9 +79,9 @@ class Choice:
 class Chain:
     """Several events, by the recursion of Gail, Lubin and Rubinstein (1981).
 
-    It is kept in ratios, which never overflow: the sum over the subsets of k + 1 of the rows so far,
-    over that for k. Read from the last row back, it is a Markov chain on the events that are left
-    to place. With k + 1 left, row j takes one with the chance `takes[j, k]`.
+    It is kept in ratios, which never overflow: the sum over the subsets of k + 1 of the rows so
+    far, over that for k. Read from the last row back, it is a Markov chain on the events that are
+    left to place. With k + 1 left, row j takes one with the chance `takes[j, k]`.
     """
 
     def __init__(self, a: Floats, events: Integers) -> None:

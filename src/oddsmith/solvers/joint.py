@@ -74,8 +74,8 @@ def jointly(
     precision: float = 0.0,
 ) -> Result:
     """`search`, which also moves any ancillary parameters from where the likelihood has them. That
-    is their prior's mean, if it has a `precision`. The result's expansion has a border at their best
-    values."""
+    is their prior's mean, if it has a `precision`. The result's expansion has a border at their
+    best values."""
     if (values := objective.loss.likelihood.ancillary) is None:
         return search(plan, objective, start)
     width, penalty, own = start.shape[1], objective.penalty, np.full(len(values), precision)

@@ -166,7 +166,9 @@ class QuasiNewton(Method):
         The bound is near the truth only in directions of which the rows say nothing. Those are
         the rule with more columns than rows, and common as classes part and curvature vanishes.
         """
-        data, precision = objective.loss.data, objective.penalty.precision[1:]
+        data = objective.loss.data
+        slopes = slice(1, data.profile.width)  # any curvature has the rest nearly right
+        precision, gradient = objective.penalty.precision[slopes], here.gradient[:, slopes]
         best = self._schedule[-1].gather.structure
         poor = spell.crude or 0 < here.value < spell.value / 2
         parted = 0 < here.value < 0.02 * data.total_weight
@@ -174,7 +176,7 @@ class QuasiNewton(Method):
             return math.inf if poor else 0.0
         if not (poor or best is LowRank or (parted and data.n_rows < 10 * len(precision))):
             return 0.0
-        bound = (here.gradient[:, 1:] ** 2 / np.where(precision > 0, precision, np.inf)).sum() / 2
+        bound = (gradient**2 / np.where(precision > 0, precision, np.inf)).sum() / 2
         return float(bound) / (1 if best is LowRank or parted else 30)
 
     def _following(self) -> Preconditioner:
