@@ -12,7 +12,7 @@ from oddsmith.analysis.groups import group_counts, group_notes
 from oddsmith.analysis.sparsity import only_kept, with_limits
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Floats, Integers, Mask
-from oddsmith.covariance import Diagonal, Kronecker
+from oddsmith.covariance import Diagonal, Kronecker, LowRank
 from oddsmith.designs import Role
 from oddsmith.errors import InputError, listed
 from oddsmith.features.bands import Bands
@@ -264,7 +264,10 @@ def _errors(statistics: FitStatistics) -> str:
 def _method(model: Regression) -> str:
     if draws := model.posterior.draws:
         return "MCMC, {} chains of {} draws".format(*draws.coefficients.shape[:2])
-    structure: Any = model.covariance and type(model.posterior.curvature)
+    curvature = model.posterior.curvature if model.covariance else None
+    if isinstance(curvature, LowRank) and np.any(curvature.diagonal):
+        return f"low-rank plus diagonal {METHODS[model.kind]}"
+    structure: Any = type(curvature)
     return STRUCTURES.get(structure, "") + METHODS[model.kind]
 
 

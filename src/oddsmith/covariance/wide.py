@@ -5,14 +5,14 @@ Both eliminate the intercept exactly, which is to centre each column on its weig
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from oddsmith.arrays import Array, Floats, Integers, namespace, to_device, to_host
+from oddsmith.arrays import Array, Floats, Integers, Mask, namespace, to_device, to_host
 from oddsmith.covariance.base import (
     Curvature,
     IndefiniteError,
@@ -22,7 +22,7 @@ from oddsmith.covariance.base import (
     scattered,
 )
 from oddsmith.covariance.full import Full
-from oddsmith.designs import Arrow, Design
+from oddsmith.designs import Arrow, Design, Mixed
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.sources.source import add_all, blocks
@@ -69,6 +69,17 @@ class Diagonal(Curvature):
 
     def widened(self, index: Integers, width: int, tail: int) -> "Diagonal":
         return Diagonal(scattered(self.sums, index, width), scattered(self.squares, index, width))
+
+    def with_columns(self, columns: Integers, products: Floats, kept: Mask) -> "LowRank":
+        """With the Hessian's exact `products` for some `columns`, the intercept's first. The rest
+        are taken as uncorrelated given those, or unless they are `kept`, given the first."""
+        corner = products[:, columns]
+        products = np.where(kept, products, np.outer(corner[0] / corner[0, 0], products[0]))
+        units = corner.diagonal() ** -0.5
+        values, vectors = np.linalg.eigh(corner * np.outer(units, units))
+        whitening = vectors[:, values > 1e-13] / np.sqrt(values[values > 1e-13])
+        others = ~np.isin(np.arange(self.shape[1]), columns)
+        return LowRank(whitening.T * units @ products, self.scatter[0] * others)
 
     def evened(self) -> "Diagonal":
         """With one scatter for all columns, if theirs are near.
@@ -133,6 +144,8 @@ class LowRank(Curvature):
     def truncated(self, rank: int, precision: Floats) -> "LowRank":
         """The columns' means and the `rank` axes that the rows determine best. The diagonal gives
         each coefficient back the variance that it had."""
+        if len(self.root) <= 1 + rank or np.any(self.diagonal):
+            return self
         ones = self.root[:, 0] / np.linalg.norm(self.root[:, 0])
         means = ones @ self.root
         centred = self.root - np.outer(ones, means)
@@ -206,10 +219,14 @@ class Centred(Inverse):
         if not (np.isfinite(self._spread) & (self._spread >= 0)).all():
             raise IndefiniteError
         self._root = root
+        self._rounded: Floats = np.zeros((0, means.shape[1]))
         if root is not None:
             root[:, 0] = 0
             root *= np.sqrt(self._spread)
-            inner = add_all(_by_columns(lambda part: part @ part.T, root))
+            # In float32 the products err by about 1e-7 of this trace, beside the identity.
+            single = len(root) * root.size > 2**24 and np.vdot(root, root) < 2e4
+            self._rounded = root.astype(np.float32) if single else root
+            inner = add_all(_by_columns(lambda part: part @ part.T, self._rounded)).astype(float)
             inner += np.diag(1 + 1e-14 * inner.diagonal())
             self._lower = linalg.cholesky(inner, lower=True, check_finite=False)
 
@@ -223,13 +240,11 @@ class Centred(Inverse):
 
     @functools.cached_property
     def _correction(self) -> Floats:
-        """B, where the slopes' covariance is diag(spread) − BᵀB."""
+        """B, where the slopes' covariance is I − BᵀB in units of the root of their `spread`."""
         if self._root is None:
-            return np.zeros((0, self._spread.shape[1]))
-        inverse = lapack.dtrtri(self._lower, lower=1)[0]
-        whitened = np.hstack(_by_columns(lambda part: _lower_times(inverse, part), self._root))
-        whitened *= np.sqrt(self._spread)
-        return np.asarray(whitened)
+            return self._rounded
+        inverse = lapack.dtrtri(self._lower, lower=1)[0].astype(self._rounded.dtype)
+        return np.hstack(_by_columns(lambda part: _lower_times(inverse, part), self._rounded))
 
     def _uncentred(self, vectors: Floats) -> Floats:
         vectors[..., 0] -= (vectors * self._means).sum(axis=-1)
@@ -248,20 +263,27 @@ class Centred(Inverse):
         return float(diagonal + inner)
 
     def variances(self) -> Floats:
-        variances = self._spread - np.einsum("ij,ij->j", self._correction, self._correction)
-        variances[:, 0] += (self._spread * self._means**2).sum(axis=1)
-        variances[:, 0] -= ((self._correction @ self._means.T) ** 2).sum(axis=0)
+        correction, scaled = self._correction, self._means * np.sqrt(self._spread)
+        variances = self._spread * (1 - np.einsum("ij,ij->j", correction, correction))
+        explained = correction @ scaled.T.astype(correction.dtype)
+        variances[:, 0] += (scaled**2).sum(axis=1) - (explained**2).sum(axis=0)
         return np.asarray(_variance_less_mean(np.maximum(variances, 0)))
 
     def draw(self, random: np.random.Generator, count: int) -> Floats:
         noise = random.standard_normal((count, *self._spread.shape))
-        drawn = noise * np.sqrt(self._spread)
         if self._root is not None:  # Matheron's rule: condition a draw from the prior
             seen = self._root @ noise[:, 0].T + random.standard_normal((len(self._root), count))
-            drawn[:, 0] -= (
+            noise[:, 0] -= (
                 linalg.solve_triangular(self._lower, seen, lower=True).T @ self._correction
             )
-        return self._uncentred(drawn)
+        return self._uncentred(noise * np.sqrt(self._spread))
+
+    def concentration(self, design: Design) -> Floats:
+        """For each row, the sum of the squares of what its sparse columns add to its variance."""
+        dense, entries, _ = design.compressed()
+        fourth = replace(entries, data=None if entries.data is None else entries.data**2)
+        squares = self._spread**2 * (np.arange(design.profile.width) >= dense.profile.width)
+        return Mixed(dense, fourth).apply(squares, squared=True)
 
     def _independent(self, design: Design) -> Array:
         """Each output's variance before their mean is taken from them."""
@@ -270,7 +292,14 @@ class Centred(Inverse):
         own = design.apply(self._spread, squared=True) + design.apply(linear)
         if self._root is None:
             return own
-        return own - namespace(own).sum(design.apply(self._shifted_correction) ** 2, axis=0)
+        if design.profile.sparse or not design.profile.on_host:
+            return own - namespace(own).sum(design.apply(self._shifted_correction) ** 2, axis=0)
+        scaled = np.empty((len(design), design.profile.width), self._correction.dtype)
+        np.multiply(
+            design.matrix() - self._means, np.sqrt(self._spread), out=scaled, casting="unsafe"
+        )
+        explained = scaled @ self._correction.T
+        return own - np.einsum("ij,ij->i", explained, explained)
 
     def covariances(self, design: Design, single: bool = False) -> Array:
         own = self._independent(design)
@@ -284,6 +313,6 @@ class Centred(Inverse):
 
     @functools.cached_property
     def _shifted_correction(self) -> Floats:
-        shifted = self._correction.copy()
-        shifted[:, 0] = -self._correction @ self._means[0]
+        shifted: Floats = self._correction * np.sqrt(self._spread)
+        shifted[:, 0] = -shifted @ self._means[0]
         return shifted

@@ -37,7 +37,10 @@ def sparse_structure(data: Dataset, layout: Layout, outputs: int) -> SparseStruc
     entries = counts[~head].sum() / data.n_rows
     links = entries * max(entries - 1, 0) / 2
     cells = max(1, outputs - 1) ** 2 * (head.sum() * layout.width + links * data.n_rows)
-    if not layout.bars and (links > MOST_LINKS_A_ROW or cells > MOST_CELLS or head.all()):
+    mostly_empty = np.count_nonzero(counts) < layout.width / 4  # as hashing leaves them
+    if not layout.bars and (
+        links > MOST_LINKS_A_ROW or cells > MOST_CELLS or head.all() or mostly_empty
+    ):
         return None
     # The rarest go first, so a nested factor goes before the one that holds it.
     typical = (np.bincount(sets, counts) / np.bincount(sets).clip(1))[sets]

@@ -35,7 +35,8 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     if (
         options.posterior == "auto"
         and not options.tol
-        and isinstance(plan.structure, SparseStructure)
+        and len(problem.target.start)
+        and (isinstance(plan.structure, SparseStructure) or not plan.structure.exact)
     ):
         plan = replace(plan, slack=problem.start.size / 100)  # EP's sweeps go on from here
     search = find_mode if options.bayesian or options.prior is None else firth_mode

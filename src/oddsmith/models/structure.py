@@ -16,7 +16,7 @@ from oddsmith.sources.limits import require_memory
 LARGEST_MATRIX = 4096
 LARGEST_SOFTMAX = 2048
 LONG_HEAD = 512
-MANY_DOCUMENTS = 1024
+MANY_DOCUMENTS = 256
 """Limits on the exact covariance. Past them the summary names the approximation that is taken."""
 
 
@@ -92,7 +92,8 @@ def choose_structure(
     asked = options.posterior in ("laplace", "ep", "mcmc") or options.solver == "newton"
     asked |= likelihood.within_sets  # a set ties its rows' columns together
     free = options.automatic and not (asked or robust)
-    if outputs == 1 and free and MANY_DOCUMENTS < n_rows < head and _mostly_rare(data):
+    many = n_rows > MANY_DOCUMENTS or n_rows * profile.width > 2**23
+    if outputs == 1 and free and many and n_rows < head and _mostly_rare(data):
         return Diagonal
     if (
         outputs == 1

@@ -10,8 +10,10 @@ import numpy as np
 
 from oddsmith import costs
 from oddsmith.arrays import Floats, to_device, to_host, total
-from oddsmith.covariance import Covariance, Diagonal, Full, Kronecker, Structure
+from oddsmith.covariance import Covariance, Curvature, Diagonal, Full, Kronecker, Structure
 from oddsmith.covariance.base import CORRELATED_OUTPUTS
+from oddsmith.covariance.probed import Probed
+from oddsmith.covariance.wide import Centred
 from oddsmith.designs import Rows
 from oddsmith.likelihoods import Likelihood, RowCurvature, Softmax, cubature
 from oddsmith.objectives import Dataset, HessianRequest, Loss, NuisanceDerivatives, Quadratic
@@ -23,6 +25,9 @@ from oddsmith.sources.source import sum_blocks
 
 NEGLIGIBLE = 0.005
 """An error of this many posterior standard deviations is not worth a computation."""
+
+NARROW = 0.01
+"""The variance of a predictor, in its unit, below which a row's site is nearly Laplace's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +104,7 @@ class Matcher:
     dispersion: float
     copies: bool
     mean: Floats
-    covariance: Covariance | None  # without one, the sites are Laplace's
+    covariance: Covariance | Probed | None  # without one, the sites are Laplace's
     structure: Structure = Full
     single: bool = False
     ranking: Floats | None = None  # see `Target`
@@ -118,6 +123,10 @@ class Matcher:
             moves = sets.moves_of(rows, sets.root_of(self.covariance, ranking))
             match = partial(sets.averaged, y=y, a=a, moves=moves)
             return Matched(match, a, 4 * (moves**2).sum(axis=0).max())
+        if isinstance(probed := self.covariance, Probed) and probed.narrow:
+            return Matched(
+                partial(sites.narrow, y=y, a=a, moves=probed.moves(rows.design)), a, NARROW
+            )
         variance = to_host(self.covariance.of_rows(rows.design, outputs, self.single))
         if outputs == 1:
             widest = variance.max()
@@ -143,6 +152,13 @@ class Matcher:
 
         if self.structure.exact:
             cavity, felt = sites.cavity(a, covariance, power * gradient, power * matrices), None
+        elif outputs == 1 and rows.design.profile.sparse and isinstance(self.covariance, Centred):
+            shares = np.minimum(self.covariance.concentration(rows.design) / variance**2, 0.999)
+            wider = sites.without_own_row(covariance, np.maximum(power * matrices, 0), shares)
+            cavity = a + sites.times(wider, power * gradient), wider
+
+            def felt(curvature: RowCurvature) -> sites.Felt:
+                return sites.Felt.among_few(wider, power * curvature.diagonal, shares)
         else:
             own = sites.Felt.of(covariance, power * matrices, True).leverage if by_rows else 0
             wider, felt = covariance / (1 - own), feel
@@ -157,10 +173,14 @@ class Matcher:
         return Matched(match, a, widest, felt, ((a, variance), cavity, power))
 
 
-def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approximation:
-    """Match every row again. `old` has the sites that EP's cavities leave out."""
+def swept(
+    target: Target, matcher: Matcher, old: dict[int, Floats], hessian: Curvature | None = None
+) -> Approximation:
+    """Match every row again. `old` has the sites that EP's cavities leave out. A `hessian` is
+    scaled to the new sites, and stands for theirs."""
     structure, likelihood = target.plan.structure, matcher.likelihood
     tracks, unit, point = target.loss.track_pearson, target.unit, matcher.mean
+    gather = HessianRequest(structure, single=matcher.single)
 
     def block(key: int, rows: Rows) -> tuple[Any, ...]:
         match, a, widest, feel, tilt = matcher(rows, old.get(key))
@@ -175,7 +195,7 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
                 rows, likelihood, placed, lambda other: _placed(match(other), rows)
             )
         # A narrow row's site is so nearly Laplace's that its cavity needs no record.
-        if 0.01 * unit**2 < widest < math.inf and keeps_sites(likelihood):
+        if NARROW * unit**2 < widest < math.inf and keeps_sites(likelihood):
             matrices = sites.entries(site.curvature)
             shift = sites.times(matrices, a) - site.gradient
             kept = [(key, np.concatenate([shift[None], matrices]))]
@@ -187,13 +207,15 @@ def swept(target: Target, matcher: Matcher, old: dict[int, Floats]) -> Approxima
         return (
             total(value, rows.weight),
             rows.design.adjoint(rows.weighted(gradient)),
-            HessianRequest(structure, single=matcher.single)(rows.design, gathered, point),
+            total(gathered.diagonal) if hessian else gather(rows.design, gathered, point),
             _border(rows, likelihood, a, site, tilt),
             (pearson, log_volume, nuisance),
             ([widest], kept, None if structure.exact else [(key, curvature)]),
         )
 
     *sums, (pearson, log_volume, nuisance), (widest, kept, curvatures) = over_blocks(target, block)
+    if isinstance(hessian, Full):
+        sums[2] = hessian * (sums[2] / hessian.column_diagonal()[0])
     quadratic = Quadratic(point, *sums)
     quadratic = quadratic + target.earlier if target.earlier else quadratic
     by_block = dict(curvatures or ())
@@ -267,7 +289,14 @@ def from_sample(target: Target, matcher: Matcher, laplace: Approximation) -> App
     """
     data, hessian, covariance = target.loss.data, laplace.quadratic.curvature, matcher.covariance
     size = max(costs.SAMPLE_ROWS, (matcher.mean.size / (2 * NEGLIGIBLE)) ** 2 / data.n_rows)
-    if not (covariance and isinstance(hessian, Full) and 4 * size < data.n_rows) or target.earlier:
+    if (
+        not (
+            isinstance(covariance, Covariance)
+            and isinstance(hessian, Full)
+            and 4 * size < data.n_rows
+        )
+        or target.earlier
+    ):
         return None
     total_weight, likelihood = data.total_weight, matcher.likelihood
 

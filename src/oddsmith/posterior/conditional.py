@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.covariance import Covariance, Full, Widened
+from oddsmith.covariance import Covariance, Full, Inverse, Widened
 from oddsmith.objectives import Quadratic
 from oddsmith.objectives.border import Schur
 from oddsmith.objectives.constraints import Constraints
@@ -39,21 +39,31 @@ class Derivatives(NamedTuple):
     responses: Floats  # of the posterior's mean, with shape (θ, outputs, width)
 
 
+_OF_COVARIANCE = ("variances", "inverse_std", "effective_parameters", "learnt_fractions")
+
+
 class Conditional:
     """`likelihood` is the rows' quadratic at θ, expanded at the `mean`.
 
     The `loss` has any ancillary parameters at their mode. `covariance` is given those, and
-    `marginal` is not.
+    `marginal` is not. One that is `like` another has its prior and its rows' curvature, so it
+    needs no factorisation.
     """
 
-    def __init__(self, target: Target, state: State) -> None:
+    def __init__(self, target: Target, state: State, like: "Conditional | None" = None) -> None:
         self.target, self.state, self.theta = target, state, state.theta
         self.loss = target.loss_at(state.theta)
-        self.penalty = penalty = target.prior.gaussian(state.theta, state.prior)
+        self.penalty = penalty = (
+            like.penalty if like else target.prior.gaussian(state.theta, state.prior)
+        )
         rows, times = state.rows.given(self.loss), state.rows.origin.times
         both = penalty.with_earlier(rows)
         assert both.curvature
-        self.curvature, self.covariance = both.curvature, both.curvature.inverse(penalty.precision)
+        self.curvature = both.curvature
+        self._inverse: Inverse = (
+            like._inverse if like else both.curvature.inverse(penalty.precision)
+        )
+        self.covariance: Covariance = self._inverse
         self.marginal: Covariance = self.covariance
         self.schur: Schur | None = None
         if rows.border:
@@ -69,6 +79,8 @@ class Conditional:
         if target.plan.constraints:
             self._truncate(target.plan.constraints)
         self.mean = self.likelihood.point
+        if like and self.marginal is like.marginal:
+            vars(self).update((k, v) for k, v in vars(like).items() if k in _OF_COVARIANCE)
 
     def _truncate(self, constraints: Constraints) -> None:
         rows = self.likelihood

@@ -7,7 +7,9 @@ import numpy as np
 
 from oddsmith import costs
 from oddsmith.arrays import Floats
-from oddsmith.covariance import IndefiniteError
+from oddsmith.covariance import Full, IndefiniteError
+from oddsmith.covariance.probed import Probed
+from oddsmith.likelihoods import Softmax
 from oddsmith.posterior.anderson import Anderson
 from oddsmith.posterior.approximation import NEGLIGIBLE, Approximation, from_sample, swept
 from oddsmith.posterior.conditional import Conditional, State
@@ -27,7 +29,7 @@ def most_probable_theta(
 ) -> Conditional:
     """From the mode at the first θ. Without `refine` the rows' sites are Laplace's, and a
     `thorough` refinement matches every row, whatever a sample shows."""
-    target = replace(target, ranking=mode.point)
+    target = replace(target, ranking=mode.point, thorough=thorough)
     state = State(target.start, target.prior.first_sites, Approximation.at_mode(target, mode))
     if target.has_nuisance:  # its derivatives need a sweep
         state = _rematched(Conditional(target, state), refine=False)
@@ -65,7 +67,7 @@ def settle(
                 fresh = _rematched(before, refine)
                 frozen = _with_spread(fresh, 0.0)
                 inner = settle(target, frozen, refine, learn and not target.has_nuisance, tolerance)
-                after = Conditional(target, replace(inner.state, rows=fresh.rows))
+                after = Conditional(target, replace(inner.state, rows=fresh.rows), like=inner)
             elif sweeping:
                 after = Conditional(target, _rematched(before, refine))
             image, residual = _stepped(before, after, learn)
@@ -98,9 +100,34 @@ def _with_spread(state: State, spread: float) -> State:
 
 def _rematched(posterior: Conditional, refine: bool) -> State:
     state = posterior.state
-    rows = swept(posterior.target, posterior.matcher(refine), state.rows.sites)
+    matcher, kept = posterior.matcher(refine), None
+    if refine and (probed := _probed(posterior)):
+        matcher, kept = replace(matcher, covariance=probed), state.rows.quadratic.curvature
+    rows = swept(posterior.target, matcher, state.rows.sites, kept)
     spread = min(rows.origin.spread, 2.0) if state.rows.origin.spread else 0.0
     return replace(state, rows=rows.with_origin(spread=spread, doubt=posterior.doubt))
+
+
+def _probed(posterior: Conditional) -> Probed | None:
+    """As many draws as show the rows' variances well enough, if that is few.
+
+    That takes many coefficients, and many more rows, of which none lies far out. EP then scales
+    all curvatures about alike, so the Hessian need not be gathered again either.
+    """
+    target, rows = posterior.target, posterior.state.rows
+    plan, hessian = target.plan, rows.quadratic.curvature
+    tame = plan.sample_statistics and plan.sample_statistics.low_leverage
+    plain = not (target.thorough or target.earlier or rows.quadratic.border or plan.constraints)
+    if not (tame and plain and isinstance(hessian, Full) and posterior.mean.size > 200):
+        return None
+    leverage = posterior.effective_parameters / (plan.n_rows * max(1, plan.outputs - 1))
+    variance = posterior.doubt / (hessian.column_diagonal()[0] * target.unit**2)
+    # A gradient errs by about √(leverage × variance / 8 draws) of its standard deviation.
+    count = max(16, math.ceil(leverage * variance / (8 * NEGLIGIBLE**2)))
+    narrow = variance < 0.04 and isinstance(posterior.loss.likelihood, Softmax)
+    return (
+        Probed.of(posterior.covariance, count, narrow) if variance < 0.2 and count <= 64 else None
+    )
 
 
 def _drift(posterior: Conditional, estimate: bool) -> float:

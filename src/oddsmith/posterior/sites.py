@@ -91,6 +91,21 @@ class Felt(NamedTuple):
             (np.log(whole) + leverage - sizes / whole).sum(axis=1),
         )
 
+    @classmethod
+    def among_few(cls, cavity: Floats, curvature: Floats, own: Floats) -> "Felt":
+        """For one predictor, of which each column has the share `own`, as in belief propagation.
+        A column does not count its own variance as noise."""
+        sizes, own = (cavity * curvature).ravel(), np.clip(own.ravel(), 1e-9, 1)
+        kept = np.log1p(-own * sizes / (1 + sizes)) / own
+        return cls(0 * sizes, 1 / (1 + (1 - own) * sizes), np.log1p(sizes) + kept)
+
+
+def without_own_row(variance: Floats, curvature: Floats, own: Floats) -> Floats:
+    """The sum of a row's columns' variances, had that row not narrowed them. Each has the share
+    `own` of it. This solves variance = c (1 − own c r / (1 + c r)) for c."""
+    size = variance * curvature
+    return np.asarray(2 * variance / (1 - size + np.sqrt((1 - size) ** 2 + 4 * (1 - own) * size)))
+
 
 def propagated(
     likelihood: Likelihood,
@@ -168,6 +183,17 @@ def filtered(
     ).sum(axis=0) / 2
     site = RowMatrices(np.einsum("kkn->kn", matrices), entries=matrices)
     return Site(value + (matrices * covariance).sum(axis=(0, 1)) / 2, gradient, site, value)
+
+
+def narrow(likelihood: Likelihood, y: Floats, a: Floats, moves: Floats) -> Site:
+    """Softmax's site to first order in the covariance, which is the sum of the `moves`' squares."""
+    loss, gradient, curvature = likelihood.terms(a, y)
+    p = likelihood.mean(a)
+    gaps = moves - np.einsum("dkn,kn->dn", moves, p)[:, None]
+    spreads = p * np.einsum("dkn,dkn->kn", gaps, gaps) / 2
+    return Site(
+        loss + spreads.sum(axis=0), gradient + spreads - p * spreads.sum(axis=0), curvature(), loss
+    )
 
 
 def chained(

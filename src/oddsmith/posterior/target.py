@@ -73,6 +73,7 @@ class Target:
     ranking: Floats | None = (
         None  # coefficients that fix cubature's order, so that sites are smooth
     )
+    thorough: bool = False  # whether every row is matched exactly, whatever that costs
     tilt: Any = 0.0  # what a correction to the evidence adds to the score of θ
 
     @property
