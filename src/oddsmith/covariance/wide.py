@@ -224,7 +224,7 @@ class Centred(Inverse):
             root[:, 0] = 0
             root *= np.sqrt(self._spread)
             # In float32 the products err by about 1e-7 of this trace, beside the identity.
-            single = len(root) * root.size > 2**24 and np.vdot(root, root) < 2e4
+            single = len(root) * root.size > 2**24 and np.einsum("ij,ij", root, root) < 2e4
             self._rounded = root.astype(np.float32) if single else root
             inner = add_all(_by_columns(lambda part: part @ part.T, self._rounded)).astype(float)
             inner += np.diag(1 + 1e-14 * inner.diagonal())

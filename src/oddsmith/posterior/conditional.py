@@ -10,10 +10,10 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.covariance import Covariance, Full, Inverse, Widened
-from oddsmith.objectives import Quadratic
+from oddsmith.objectives import Penalty, Quadratic
 from oddsmith.objectives.border import Schur
 from oddsmith.objectives.constraints import Constraints
-from oddsmith.posterior.approximation import Approximation, Matcher
+from oddsmith.posterior.approximation import FEW_ENTRIES, Approximation, Matcher
 from oddsmith.posterior.gaussian import determined_by_matrix, effective_parameters
 from oddsmith.posterior.target import Target
 from oddsmith.posterior.truncation import Truncation, truncated
@@ -53,9 +53,8 @@ class Conditional:
     def __init__(self, target: Target, state: State, like: "Conditional | None" = None) -> None:
         self.target, self.state, self.theta = target, state, state.theta
         self.loss = target.loss_at(state.theta)
-        self.penalty = penalty = (
-            like.penalty if like else target.prior.gaussian(state.theta, state.prior)
-        )
+        penalty: Penalty = like.penalty if like else target.prior.gaussian(state.theta, state.prior)
+        self.penalty: Penalty = penalty
         rows, times = state.rows.given(self.loss), state.rows.origin.times
         both = penalty.with_earlier(rows)
         assert both.curvature
@@ -63,7 +62,7 @@ class Conditional:
         self._inverse: Inverse = (
             like._inverse if like else both.curvature.inverse(penalty.precision)
         )
-        self.covariance: Covariance = self._inverse
+        self.covariance = self._inverse
         self.marginal: Covariance = self.covariance
         self.schur: Schur | None = None
         if rows.border:
@@ -131,7 +130,9 @@ class Conditional:
             length = size / np.vdot(direction, change + self.penalty.finite_precision * direction)
             value += length * float(np.vdot(direction, gradient + length * change / 2))
             point, gradient = point + length * direction, gradient + length * change
-        return Quadratic(point, value, gradient, rows.curvature)
+        if border := rows.border:
+            border = replace(border, gradient=border.gradient + border.along(point - rows.point))
+        return Quadratic(point, value, gradient, rows.curvature, border)
 
     @functools.cached_property
     def variances(self) -> Floats:
@@ -187,6 +188,7 @@ class Conditional:
             self.curvature.structure,
             single,
             self.target.ranking,
+            0 < self.target.plan.profile.sparse <= FEW_ENTRIES,
         )
 
     @functools.cached_property

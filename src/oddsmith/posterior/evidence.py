@@ -118,6 +118,7 @@ def _probed(posterior: Conditional) -> Probed | None:
     plan, hessian = target.plan, rows.quadratic.curvature
     tame = plan.sample_statistics and plan.sample_statistics.low_leverage
     plain = not (target.thorough or target.earlier or rows.quadratic.border or plan.constraints)
+    plain &= not target.loss.likelihood.within_sets
     if not (tame and plain and isinstance(hessian, Full) and posterior.mean.size > 200):
         return None
     leverage = posterior.effective_parameters / (plan.n_rows * max(1, plan.outputs - 1))

@@ -73,7 +73,8 @@ def _mixture(best: Conditional, centre: Floats, basis: Floats, axes: list[Axis])
             points[axis.number] = axis.quantiles(points[axis.number])
         return np.asarray(best.theta + points.T @ basis.T)
 
-    positions, typical = np.zeros(len(basis)), best
+    positions: Floats = np.zeros(len(basis))
+    typical = best
     if axes:
         positions[[axis.number for axis in axes]] = [axis.typical() for axis in axes]
         theta = best.theta + basis @ positions
