@@ -22,6 +22,7 @@ from . import (
     scale,
     serving,
     shapes,
+    sparsity,
     survey,
 )
 from .harness import Run
@@ -43,6 +44,7 @@ SUITES = {
     ],
     "serving": serving.TABLES,
     "csv": csv_race.TABLES,
+    "sparsity": sparsity.TABLES,
     "gpu": gpu.TABLES,
 }
 PACKAGES = (

@@ -56,7 +56,13 @@ def test_ci_runs_the_readmes_test_command():
 
 @pytest.mark.parametrize(
     "name",
-    ["posterior.density", "estimators.classifiers", "estimators.discriminants", "estimators.glm"],
+    [
+        "posterior.density",
+        "estimators.classifiers",
+        "estimators.discriminants",
+        "estimators.glm",
+        "priors.lasso",
+    ],
 )
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"oddsmith.{name}"))

@@ -97,7 +97,18 @@ def fit(
     ] = None,
     formula: Annotated[str | None, Option(help='Such as "late ~ carrier + spline(hour)".')] = None,
     prior: Annotated[
-        str | None, _name("auto, weak, adaptive, none, ard, jeffreys, normal or normal:PRECISION.")
+        str | None,
+        _name(
+            "auto, weak, adaptive, none, ard, jeffreys, normal[:PRECISION], lasso[:RATE[:RIDGE]] "
+            "or lasso-by-term[:RATE[:RIDGE]]. RATE is auto, or one or more falling numbers."
+        ),
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=LOW:HIGH",
+            help="Such as debt=0: or age=-1:1. One value pins it. Repeat it.",
+        ),
     ] = None,
     posterior: Annotated[str | None, _name("auto, laplace, ep, diagonal, mcmc or mode.")] = None,
     seed: Annotated[int | None, Option(help="The random seed of --posterior mcmc.")] = None,
@@ -168,6 +179,7 @@ def fit(
         options={
             "formula": formula,
             "prior": prior,
+            "bounds": bounds or None,
             "posterior": posterior,
             "random_state": seed,
             "link": link,

@@ -37,6 +37,7 @@ MODELS: dict[str, tuple[str, dict[str, str]]] = {
     **{family: ("GLM", {"family": family}) for family in ("binomial", *FAMILIES)},
 }
 PRIORS = ("auto", "weak", "adaptive", "none", "ard", "jeffreys", "firth", "normal")
+LASSOS = ("lasso", "lasso-by-term")
 
 
 def fit_table(
@@ -134,10 +135,14 @@ def _value(option: str, text: Any) -> Any:
     try:
         if option == "prior":
             name, _, precision = text.lower().partition(":")
-            choose("prior", name, PRIORS)
+            choose("prior", name, PRIORS + LASSOS)
+            if name in LASSOS:
+                return _lasso(*precision.split(":", 1), by_term=name != "lasso")
             if name == "normal":
                 return od.Normal(precision=float(precision or 1))
             return {"none": None, "firth": "jeffreys"}.get(text.lower(), text.lower())
+        if option == "bounds":
+            return _bounds(text)
         if option == "order":  # a label that holds a comma goes in double quotes
             return next(csv.reader([text], skipinitialspace=True))
         if option == "class_weight" and text != "balanced":
@@ -151,6 +156,25 @@ def _value(option: str, text: Any) -> Any:
     except ValueError:
         raise InputError(f"--{FLAGS.get(option, option)} needs a number in {text!r}.") from None
     return text.upper() if option == "errors" and text.lower().startswith("hc") else text
+
+
+def _lasso(rates: str, ridge: str = "0", *, by_term: bool) -> Any:
+    if rates in ("", "auto"):
+        return od.Lasso("auto", float(ridge), by_term)
+    numbers = list(map(float, rates.split(",")))
+    return od.Lasso(numbers if len(numbers) > 1 else numbers[0], float(ridge), by_term)
+
+
+def _bounds(texts: list[str]) -> dict[str, tuple[float | None, ...]]:
+    """From NAME=LOW:HIGH, where either may be empty, or NAME=VALUE."""
+    bounds: dict[str, tuple[float | None, ...]] = {}
+    for text in texts:
+        name, _, ends = text.rpartition("=")
+        if not (name and ends) or name in bounds:
+            raise InputError(f"--bounds takes NAME=LOW:HIGH, once for each name, and not {text!r}.")
+        pair = ends.split(":") if ":" in ends else [ends, ends]
+        bounds[name] = tuple(float(end) if end.strip() else None for end in pair)
+    return bounds
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from oddsmith.errors import InputError, import_extra
 from oddsmith.plots import experience, findings, performance, plane
 from oddsmith.plots.effects import draw_effect
 from oddsmith.plots.fitted import draw_coefficients
+from oddsmith.plots.paths import draw_path
 from oddsmith.plots.provenance import assess
 from oddsmith.plots.scores import Scores
 from oddsmith.plots.subject import NotApplicableError, Subject
@@ -180,6 +181,13 @@ def _coefficients(model: Any, summary: Table, ratios: bool) -> Iterator[Picture]
 
 
 def _effects(model: Any, typical: Typical, ranked: list[Feature]) -> Iterator[Picture]:
+    yield from _picture(
+        "The lasso's path",
+        "As the penalty's rate falls, more coefficients leave zero. The rate with the least "
+        "estimated loss on new rows was chosen.",
+        draw_path,
+        model,
+    )
     yield from _picture(
         "Fisher's projection",
         "The table's rows, seen from the direction that best separates the classes.",

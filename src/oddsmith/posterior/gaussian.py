@@ -16,7 +16,7 @@ from oddsmith.objectives.border import Border, Schur
 from oddsmith.posterior.gibbs import sample
 from oddsmith.posterior.truncation import Truncation
 
-CUT_DRAWS = 4096
+CUT_DRAWS = 2048
 
 
 @dataclass(frozen=True, eq=False)

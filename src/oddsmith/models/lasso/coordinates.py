@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.classical.rank import visible_shares
-from oddsmith.designs import Layout, Role, Rows
+from oddsmith.designs import Role, Rows
 from oddsmith.designs.selection import extended
 from oddsmith.errors import InputError, listed
 from oddsmith.models.bounds import Limits, limits_of
@@ -30,6 +30,7 @@ class Coordinates:
     norms: Norms
     start: Floats
     to_design: Any  # the sparse matrix that gives one output's coefficients, or `None` if it is I
+    ridge: Floats  # that of each of the design's own columns
 
     def coefficients(self, point: Floats, outputs: int) -> Floats:
         own = point[: outputs * self.data.profile.width].reshape(outputs, -1)
@@ -39,64 +40,67 @@ class Coordinates:
 def coordinates_of(problem: Problem, lasso: Lasso, scaled: bool) -> Coordinates:
     """If it is `scaled`, each column's penalty is by its standard deviation."""
     layout, data, likelihood = problem.layout, problem.data, problem.target.loss.likelihood
+    units = _units(problem) if scaled else np.ones(layout.width)
+    ridge = np.append(0, lasso.ridge * units[1:])
+    # Of two levels the lasso needs only one.
+    pair = (layout.roles == Role.PAIR) & (scaled or not lasso.ridge)
+    held = layout.unseen_level | (layout.reference & pair) | (units == 0)
+    held |= problem.target.prior.fixed.precision == np.inf
+    lower, upper = (np.full(problem.start.shape, end) for end in (-np.inf, np.inf))
+    term, to_design = layout.term, None
     limits = limits_of(
         problem.frame.schema, problem.centre, likelihood, problem.options.bounds, False
     )
-    held = layout.unseen_level | (problem.target.prior.fixed.precision == np.inf)
-    units = _units(layout, data) if scaled else np.ones(layout.width)
-    if scaled and likelihood.within_sets:
-        units = units * visible_shares(data, layout)
-    # A level's bound is against its reference. Of two levels, the lasso needs only one.
-    bounded = np.isin(layout.term, layout.term[limits.rows.indices]) if limits.names else False
-    pair = (layout.roles == Role.PAIR) & (scaled or not lasso.ridge)
-    held |= (layout.reference & (bounded | pair)) | (units == 0)
-    lower, upper = (np.full(problem.start.shape, end) for end in (-np.inf, np.inf))
-    origins: Integers = np.arange(layout.width)
-    to_design = None
-    if limits.names:
+    if limits.names:  # a level's are against its reference
+        held |= layout.reference & np.isin(term, term[limits.rows.indices])
         limits = _on_free_columns(limits, held)
         if (several := np.diff(limits.rows.indptr) > 1).any():
             origins, to_design, limits = _recoded(limits, several, data.profile.dense)
-            data, origins, held, units = _with_new_columns(
-                data, origins, to_design, held, units, scaled
-            )
-        lower, upper = _boxes(limits, len(origins))
+            data, held, units = _with_new_columns(data, origins, to_design, held, units, scaled)
+            term = term[origins]
+        lower, upper = _boxes(limits, len(term))
 
-    term, outputs = layout.term[origins], len(lower)
-    free = np.flatnonzero(~held)
-    free = free[np.argsort(term[free], kind="stable")]
-    index = (free[:, None] + len(origins) * np.arange(outputs)).ravel()
-    column = np.repeat(free, outputs)
-    sizes = np.ones(len(index), int)
-    weights = np.sqrt(units[column]) * (column > 0)
-    if lasso.by_term:
-        counts = np.bincount(term[free], minlength=len(layout.terms))
-        totals = np.bincount(term[free], units[free] * (free > 0), len(counts))
-        sizes, weights = outputs * counts[counts > 0], np.sqrt(totals[counts > 0])
-        if not held[0]:  # each intercept is by itself
-            sizes, weights = (
-                np.append(np.ones(outputs, int), sizes[1:]),
-                np.append(np.zeros(outputs), weights[1:]),
-            )
-    start = np.zeros(lower.shape)
+    norms, start = _norms(lasso, term, ~held, units, lower, upper), np.zeros(lower.shape)
     start[:, 0] = problem.start[:, 0]
-    ridge = lasso.ridge * units[column] * (column > 0)
-    norms = Norms(index, sizes, weights, ridge, lower.ravel()[index], upper.ravel()[index])
-    ancillary = likelihood.ancillary
-    if ancillary is None:
-        return Coordinates(data, norms, start.ravel(), to_design)
+    if (ancillary := likelihood.ancillary) is not None:
+        norms = norms.with_free(start.size + np.arange(len(ancillary)))
     return Coordinates(
-        data,
-        norms.with_free(start.size + np.arange(len(ancillary))),
-        np.append(start, ancillary),
-        to_design,
+        data, norms, np.append(start, [] if ancillary is None else ancillary), to_design, ridge
     )
 
 
-def _units(layout: Layout, data: Dataset) -> Floats:
-    """A level is like a 0/1 column."""
-    units = column_units(layout, data)
-    return np.where(layout.roles >= Role.LEVEL, units / 2, units)
+def _units(problem: Problem) -> Floats:
+    """Those of the automatic priors, where a level is like a 0/1 column."""
+    layout, data = problem.layout, problem.data
+    units = column_units(layout, data) / np.where(layout.roles >= Role.LEVEL, 2, 1)
+    return (
+        units * visible_shares(data, layout)
+        if problem.target.loss.likelihood.within_sets
+        else units
+    )
+
+
+def _norms(
+    lasso: Lasso, term: Integers, free: Mask, units: Floats, lower: Floats, upper: Floats
+) -> Norms:
+    """The coordinates go by term, then by column, and then by output."""
+    (outputs, width), columns = lower.shape, np.flatnonzero(free)
+    columns = columns[np.argsort(term[columns], kind="stable")]
+    index, columns = (
+        (columns[:, None] + width * np.arange(outputs)).ravel(),
+        columns.repeat(outputs),
+    )
+    units = units[columns] * (columns > 0)
+    sizes, weights = np.ones(len(index), int), np.sqrt(units)
+    if lasso.by_term and len(index):  # but each intercept is by itself
+        starts = np.flatnonzero((np.diff(term[columns], prepend=-1) > 0) | (columns == 0))
+        sizes, weights = (
+            np.diff(starts, append=len(index)),
+            np.sqrt(np.add.reduceat(units, starts) / outputs),
+        )
+    return Norms(
+        index, sizes, weights, lasso.ridge * units, lower.ravel()[index], upper.ravel()[index]
+    )
 
 
 def _on_free_columns(limits: Limits, held: Mask) -> Limits:
@@ -141,18 +145,18 @@ def _recoded(limits: Limits, several: Mask, dense: int) -> tuple[Integers, Any, 
 
 def _with_new_columns(
     data: Dataset, origins: Integers, to_design: Any, held: Mask, units: Floats, scaled: bool
-) -> tuple[Dataset, Integers, Mask, Floats]:
+) -> tuple[Dataset, Mask, Floats]:
     """The old columns that they replace are held at zero."""
     profile, count = data.profile, len(origins) - data.profile.width
     new = slice(profile.dense, profile.dense + count)
     source = data.source.map(partial(_extended, to_design[:, new].T.toarray()))
-    profile = profile._replace(width=len(origins), dense=new.stop, tail=0, on_host=profile.on_host)
+    profile = profile._replace(width=len(origins), dense=new.stop, tail=0)
     data = Dataset(source, profile, data.n_rows, data.total_weight)
     held, units = held[origins] | np.isin(origins, origins[new]), units[origins]
     held[new] = False
     if scaled:
         units[new] = np.where(data.moments.variance[new] > 0, data.moments.variance[new], 1)
-    return data, origins, held, units
+    return data, held, units
 
 
 def _extended(combinations: Floats, rows: Rows) -> Rows:

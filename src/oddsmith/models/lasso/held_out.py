@@ -16,12 +16,16 @@ from oddsmith.arrays import Floats, Integers, to_host
 from oddsmith.designs import Design, Explicit, Mixed, Rows
 from oddsmith.designs.selection import selected
 from oddsmith.likelihoods import Likelihood
+from oddsmith.likelihoods.quadrature import hermite
 from oddsmith.objectives import Dataset, Loss
 from oddsmith.solvers.proximal.newton import Solution
 from oddsmith.solvers.proximal.norms import Norms
 
 SAMPLE_ROWS = 5000
 """With over twice as many, a sample gives the optimism, which is then a small part of the loss."""
+
+BANDWIDTH = 0.3
+"""Of the kernel that smooths the optimism, in the logarithm of the rate."""
 
 _CELLS = 2**19
 
@@ -59,6 +63,18 @@ def optimism(loss: Loss, norms: Norms, solutions: Sequence[Solution], copies: bo
     )  # a sample lacks rare columns
     work = _LeaveOneOut(fits, loss.dispersion, copies, data.total_weight, variances)
     return np.asarray(data.on_sample(min(SAMPLE_ROWS, data.largest_sample), work))
+
+
+def smoothed(gaps: Floats, rates: Floats) -> Floats:
+    """The optimism jumps by about one whenever a coefficient enters or leaves, though what it
+    estimates is smooth. The kernel narrows as such a jump becomes a small part of it."""
+    finite = np.isfinite(gaps) & (rates > 0)
+    if finite.sum() < 2:
+        return gaps.copy()
+    places, (nodes, weights) = -np.log(rates[finite]), hermite(14)
+    smooth, widths = gaps.copy(), BANDWIDTH / np.sqrt(1 + np.abs(gaps[finite, None]) / 50)
+    smooth[finite] = np.interp(places[:, None] + widths * nodes, places, gaps[finite]) @ weights
+    return smooth
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,9 @@ class Solution:
     status: Status = Status.CONVERGED
     history: tuple[float, ...] = ()
 
+    def without_gradient(self) -> "Solution":
+        return replace(self, gradient=None)
+
 
 class ProximalNewton:
     """A step's size is sᵀHs / 2. The last is taken on trust, once the sizes of earlier ones show

@@ -1,11 +1,13 @@
 """The solution at each of a falling sequence of rates. Each is found on a working set of the groups
 that are nearest to leaving zero, and is then checked against all the others."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from oddsmith import costs
 from oddsmith.arrays import Floats, Mask
 from oddsmith.objectives import Loss
 from oddsmith.solvers.descent import StartError
@@ -14,7 +16,7 @@ from oddsmith.solvers.proximal.newton import EXACT, ProximalNewton, Solution
 from oddsmith.solvers.proximal.norms import Norms
 from oddsmith.solvers.proximal.working import WorkingSet, gram_passes
 
-HORIZONS = (16, 11, 8, 6, 4)
+HORIZONS = (12, 9, 7, 5, 4)
 """How many rates a working set may be chosen for. One read of the rows checks them all."""
 
 SURPLUS, FEWEST = 2.2, 10
@@ -43,31 +45,49 @@ def follow(
         groups, horizon = _candidates(plan, norms, known, rates)
         groups |= wanted | norms.in_use(near.point)
         groups[0] |= not groups.any()
-        solutions = _on(
-            WorkingSet(loss, plan, norms[groups], len(near.point)), near, rates, horizon, tolerance
-        )
-        for near in solutions:
-            entering = ~groups & (_thresholds(norms, near) > near.rate * (1 + 1e-9))
-            if entering.any():
-                strongest = _strongest(entering, _thresholds(norms, near), 2 * groups.sum())
-                wanted = wanted | strongest
-                break
-            known, rates, wanted = [*known[-2:], near], rates[1:], np.zeros_like(wanted)
+        entering = partial(_entering, norms, groups)
+        working = WorkingSet(loss, plan, norms[groups], len(near.point))
+        for near in _on(working, near, rates, horizon, tolerance, entering):  # noqa: B020
+            if near.gradient is not None:
+                if (missed := entering(near)).any():
+                    wanted |= _strongest(missed, _thresholds(norms, near), 2 * groups.sum())
+                    break
+                known, wanted = [known[-1], near], np.zeros_like(wanted)
+            rates = rates[1:]
             yield near
-        solutions.close()
+        del working  # and its copy of the columns, before the next is made
 
 
 def _on(
-    working: WorkingSet, near: Solution, rates: Floats, horizon: int, tolerance: float
-) -> Generator[Solution, None, None]:
-    """With their gradients. Where those come with every step, there is no need of a `horizon`."""
+    working: WorkingSet,
+    near: Solution,
+    rates: Floats,
+    horizon: int,
+    tolerance: float,
+    entering: Callable[[Solution], Mask],
+) -> Iterator[Solution]:
+    """Where every step gives all the gradients, there is no need of a `horizon`."""
     newton = ProximalNewton(working, near.point)
     if not working.copied:
         yield from (newton.solve(rate, tolerance) for rate in rates)
         return
+
+    def checked(some: list[Solution]) -> list[Solution]:
+        gradients = working.gradients([own.point for own in some]) if some else np.zeros(0)
+        return [replace(own, gradient=g) for own, g in zip(some, gradients, strict=True)]
+
     found = [newton.solve(rate, tolerance) for rate in rates[:horizon]]
-    gradients = working.gradients([solution.point for solution in found])
-    yield from (replace(own, gradient=g) for own, g in zip(found, gradients, strict=True))
+    if tolerance >= costs.LOOSE:
+        # Gradients are nearly lines, so what is zero at both ends has no gain to speak of between.
+        (last,) = checked(found[-1:])
+        yield from [*(checked(found[:-1]) if entering(last).any() else found[:-1]), last]
+    else:
+        yield from checked(found)
+
+
+def _entering(norms: Norms, groups: Mask, solution: Solution) -> Mask:
+    """The groups beyond those that would leave zero."""
+    return ~groups & (_thresholds(norms, solution) > solution.rate * (1 + 1e-9))
 
 
 def _evaluated(loss: Loss, plan: Plan, solution: Solution) -> Solution:
@@ -100,7 +120,8 @@ def _candidates(plan: Plan, norms: Norms, known: list[Solution], rates: Floats) 
     """
     first, last = known[0], known[-1]
     used = norms.in_use(last.point)
-    if gram_passes(plan, len(norms.index)) < 3 and len(norms.index) <= plan.n_rows:
+    cheap = gram_passes(plan, len(norms.index)) < 3 and len(norms.index) <= plan.n_rows
+    if cheap and (plan.slowness > 1 or plan.pass_cost < costs.SMALL_PASS):
         return np.ones_like(used), len(rates)
     assert first.gradient is not None
     assert last.gradient is not None
@@ -110,18 +131,20 @@ def _candidates(plan: Plan, norms: Norms, known: list[Solution], rates: Floats) 
         if span > 0
         else gradient / (2 * last.rate + 1e-300)
     )
-    room = 1.5 * used.sum() + min(len(used) / 10, 400) + FEWEST
+    room, fewest = 1.5 * used.sum() + min(len(used) / 10, 400) + FEWEST, FEWEST
+    if cheap:  # a working set is then worth having only while its columns are copied
+        room, fewest = len(used) / 3 - used.sum() - 1, FEWEST // 2
     for horizon in HORIZONS:
         rate = rates[:horizon][-1]
         change = slope * min(rate - last.rate, 0)
-        count = (
-            SURPLUS * np.count_nonzero(~used & (norms.thresholds(gradient + change) > rate))
-            + FEWEST
-        )
+        foreseen = ~used & (norms.thresholds(gradient + change) > rate)
+        count = SURPLUS * np.count_nonzero(foreseen) + fewest
         if count <= room:
             break
     # Others enter on the way and bend the line, so half of its change ranks the groups better.
     groups = used | _strongest(
-        ~used, norms.thresholds(gradient + change / 2), int(min(count, 2 * room))
+        ~used,
+        norms.thresholds(gradient + change / 2),
+        int(count if cheap else min(count, 2 * room)),
     )
-    return groups | (groups.mean() > 0.85), horizon
+    return groups | (groups.mean() > (1 / 3 if cheap else 0.85)), horizon
