@@ -24,7 +24,7 @@ REMEMBERED_CELLS = 2**25
 FEW_DRAWN_CELLS = 2**26
 """So many predictions under draws are quick enough that no shortcut is sought."""
 
-MANY_DRAWN_CELLS = 2**30
+MANY_DRAWN_CELLS = 2**28
 """Past so many, an average over rows takes fewer draws."""
 
 FEW_RECORDS = 32

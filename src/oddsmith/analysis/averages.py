@@ -29,7 +29,7 @@ from oddsmith.sources.source import Source, sum_blocks
 MOST_DRAWS = 4000
 """With these, a 95% limit's Monte Carlo error is 0.04 standard deviations."""
 
-FEWEST_DRAWS = 500
+FEWEST_DRAWS = 1000
 
 NARROW = 0.01
 """A predictor's variance, in its own unit, under which the mean is as good as linear in it."""
@@ -144,7 +144,7 @@ def _sums(
 
     def under(scenario: Scenario) -> Floats:
         rows = replace(scenario.rows(model, batch, heard.append), groups=groups)
-        size = max(1, min(rows.design.profile.block_rows(), 2**21 // cells))
+        size = max(1, min(rows.design.profile.block_rows(), 2**18 // cells))
         parts = sum_blocks(block, size, rows[order] if len(keys) > 1 else rows)
         sums = np.zeros((len(keys), *parts[0][1].shape[1:]))
         for present, part in parts:

@@ -35,6 +35,8 @@ from oddsmith.sources.source import Source
 MOST_ENTRIES = 2**20 - 2
 """What one worksheet holds."""
 
+MOST_AXES = 300
+
 
 @dataclass(frozen=True, eq=False)
 class Characteristic:
@@ -111,6 +113,11 @@ def decompose(
     encoder, quantities = on_quantities(model.schema.encoder)
     used = [name for term in encoder.terms for name in term.columns]
     quantities = {name: quantities[name] for name in dict.fromkeys(used)}
+    if len(quantities) > MOST_AXES:
+        raise TooLargeError(
+            f"A table is for up to {MOST_AXES} columns, and the model has {len(quantities):,}. "
+            "Use `contributions`, or export the model as SQL."
+        )
     for name in (*(base := listing.base), *listing.grid):
         if name not in quantities:
             raise InputError(f"The table has no term {name!r}. {suggestion(name, quantities)}")

@@ -12,6 +12,9 @@ from oddsmith.designs.arrow import Arrow
 from oddsmith.designs.base import Design, Profile, weighted_medians
 from oddsmith.designs.dense import kernels
 
+MANY_VECTORS = 256
+"""Past this, as with draws, a compiled call for each would take longer than its work."""
+
 
 @dataclass(slots=True)
 class Entries:
@@ -42,6 +45,13 @@ class Entries:
             picked = np.repeat(first - starts[:-1], last - first) + np.arange(starts[-1])
         data = None if self.data is None else self.data[picked]
         return Entries(starts, self.columns[picked], data, self.width)
+
+    def apply_many(self, vectors: Floats) -> Floats:
+        """One product for all the vectors, with only the columns that these rows use."""
+        used, columns = np.unique(self.columns, return_inverse=True)
+        data = np.ones(len(columns)) if self.data is None else self.data
+        matrix = sparse.csr_array((data, columns, self.starts), (len(self), len(used)))
+        return np.asarray(matrix @ vectors.T[used]).T
 
     def adjoint(self, values: Floats, squared: bool = False) -> Floats:
         values, entries = np.ascontiguousarray(values), self.arguments(squared)
@@ -135,6 +145,9 @@ class Mixed(Design):
 
     def apply(self, coefficients: Floats, squared: bool = False) -> Floats:
         out: Floats = self.dense.apply(coefficients[:, : self.split], squared)
+        if len(coefficients) > MANY_VECTORS and not squared:
+            out += self.entries.apply_many(coefficients[:, self.split :])
+            return out
         entries = self.entries.arguments(squared)
         for vector, target in zip(np.ascontiguousarray(coefficients), out, strict=True):
             kernels().sparse_apply(*entries, vector[self.split :], target)
