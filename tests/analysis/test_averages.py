@@ -145,6 +145,7 @@ def test_a_banded_column_is_compared_band_by_band():
         ({"at": {"x": []}}, "No value"),
         ({"at": ["x"]}, "maps columns to values"),
         ({"weights": np.zeros(500)}, "no rows to average"),
+        ({"exposure": 2}, "needs a log link"),
         ({"level": 95}, "between 0 and 1"),
     ],
 )

@@ -52,8 +52,6 @@ class Evaluating(Supervised):
     ) -> evaluation.Scored:
         """Rows with a missing value in the `complete` columns are left out."""
         schema = self.model_.schema
-        if getattr(getattr(self.model_, "likelihood", None), "within_sets", False):
-            raise InputError("A conditional model predicts only within sets. Use its `score`.")
         with self._reading(X) as data_source:
             if roles["y"] is None and "y" not in schema.reader.named:
                 name = schema.target_column

@@ -130,9 +130,12 @@ class BaseRegression(Supervised):
     def _per_row(
         self, X: Any, function: PerRow, labelled: bool = False, **roles: Any
     ) -> tuple[Array, ...]:
-        if not self.model_.schema.has_offset:
-            _check_exposure(self.model_.likelihood, roles.get("exposure"))
+        self._check_new_exposure(roles.get("exposure"))
         return super()._per_row(X, function, labelled, **roles)
+
+    def _check_new_exposure(self, exposure: Any) -> None:
+        if exposure is not None and not self.model_.schema.has_offset:
+            _check_exposure(self.model_.likelihood, exposure)
 
     def _carrying_on(
         self, earlier: Regression, data_source: DataSource, roles: dict[str, Any]

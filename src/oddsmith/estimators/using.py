@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from oddsmith.analysis import rating
+from oddsmith.analysis.evaluation import Scored
 from oddsmith.analysis.lookup import Listing
 from oddsmith.analysis.table import Table
 from oddsmith.arrays import Array, Floats, to_host
@@ -31,12 +32,19 @@ class UsedRegression(Evaluating, BaseRegression):
     ) -> Iterator[Source[Batch]]:
         """Rows that need no target, with their weights if X has the column that `fit` was given."""
         schema = self.model_.schema
+        self._check_new_exposure(roles.get("exposure"))
         with self._reading(X) as data_source:
             named = schema.reader.named.get("sample_weight")
             if roles["sample_weight"] is None and named in (data_source.columns or ()):
                 roles["sample_weight"] = named
             reader, raws = schema.reading(data_source, roles, labelled=False, supplied=supplied)
             yield raws.map(reader.for_prediction)
+
+    def _scored(self, X: Any, roles: Mapping[str, Any], *others: Any, **options: Any) -> Scored:
+        if self.model_.likelihood.within_sets:
+            raise InputError("A conditional model predicts only within sets. Use its `score`.")
+        self._check_new_exposure(roles["exposure"])
+        return super()._scored(X, roles, *others, **options)
 
     def contributions(
         self, X: Any, offset: Any = None, exposure: Any = None, label: Any = None
@@ -194,6 +202,7 @@ class UsedRegression(Evaluating, BaseRegression):
     ) -> Iterator[Source[Batch]]:
         """Rows for new outcomes, with weights only if those are trials or precisions."""
         schema, has_weights = self.model_.schema, weights_shape_outcomes(self.model_)
+        self._check_new_exposure(exposure)
         if sample_weight is not None and not has_weights:
             raise InputError(
                 "`sample_weight` changes an outcome only as a proportion's trials, or under "
@@ -213,6 +222,10 @@ class UsedRegression(Evaluating, BaseRegression):
         """For work that needs no offset, and so should not ask for one."""
         if not (model := self.model_).schema.has_offset:
             return self
+        if "without offsets" not in model.views:
+            model.views["without offsets"] = replace(
+                model, schema=rating.without_offsets(model.schema)
+            )
         plain = copy.copy(self)
-        plain._fitted = replace(model, schema=rating.without_offsets(model.schema))
+        plain._fitted = model.views["without offsets"]
         return plain
