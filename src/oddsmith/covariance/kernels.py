@@ -3,12 +3,17 @@
 Column i has the entries `starts[i]` up to `starts[i + 1]`. Their `rows` rise, from the diagonal on.
 A design's compressed rows come first among the arguments, and `place` says where each of their
 columns stands: among the first `head`, which are dense, or after them in the sparse matrix.
+
+`lanes` is a tuple as long as there are vectors, so that Numba compiles for that number. If it is
+empty, any number will do.
 """
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers
 from oddsmith.designs.kernels import compiled
+
+Lanes = tuple[int, ...]
 
 
 @compiled
@@ -120,19 +125,22 @@ def quadratics(
 
 
 @compiled
-def times(starts: Integers, rows: Integers, values: Floats, vectors: Floats) -> Floats:
+def times(
+    starts: Integers, rows: Integers, values: Floats, vectors: Floats, lanes: Lanes
+) -> Floats:
     """The matrix times each column of `vectors`."""
-    out, own = np.zeros_like(vectors), np.empty(vectors.shape[1])
+    count = len(lanes) if len(lanes) else vectors.shape[1]
+    out, own = np.zeros_like(vectors), np.empty(count)
     for i in range(len(out)):
-        for k in range(len(own)):
+        for k in range(count):
             own[k] = values[starts[i]] * vectors[i, k]
-        for e in range(starts[i] + 1, starts[i + 1]):
-            j, value = rows[e], values[e]
-            for k in range(len(own)):
+        for e in range(np.uint64(starts[i] + 1), np.uint64(starts[i + 1])):
+            j, value = np.uint32(rows[e]), values[e]
+            for k in range(count):
                 own[k] += value * vectors[j, k]
-            for k in range(len(own)):
+            for k in range(count):
                 out[j, k] += value * vectors[i, k]
-        for k in range(len(own)):
+        for k in range(count):
             out[i, k] += own[k]
     return out
 
@@ -161,30 +169,37 @@ def factorise(starts: Integers, rows: Integers, values: Floats, least: Floats) -
 
 
 @compiled
-def forward(starts: Integers, rows: Integers, factor: Floats, vectors: Floats) -> None:
+def forward(
+    starts: Integers, rows: Integers, factor: Floats, vectors: Floats, lanes: Lanes
+) -> None:
     """D⁻¹ L⁻¹ times each column of `vectors`, in place."""
-    own = np.empty(vectors.shape[1])
+    count = len(lanes) if len(lanes) else vectors.shape[1]
+    own = np.empty(count)
     for i in range(len(vectors)):
-        for k in range(len(own)):
+        for k in range(count):
             own[k] = vectors[i, k]
             vectors[i, k] *= factor[starts[i]]
-        for e in range(starts[i] + 1, starts[i + 1]):
-            j, value = rows[e], factor[e]
-            for k in range(len(own)):
+        for e in range(np.uint64(starts[i] + 1), np.uint64(starts[i + 1])):
+            j, value = np.uint32(rows[e]), factor[e]
+            for k in range(count):
                 vectors[j, k] -= value * own[k]
 
 
 @compiled
-def backward(starts: Integers, rows: Integers, factor: Floats, vectors: Floats) -> None:
+def backward(
+    starts: Integers, rows: Integers, factor: Floats, vectors: Floats, lanes: Lanes
+) -> None:
     """L⁻ᵀ times each column of `vectors`, in place."""
-    own = np.empty(vectors.shape[1])
+    count = len(lanes) if len(lanes) else vectors.shape[1]
+    own = np.empty(count)
     for i in range(len(vectors) - 1, -1, -1):
-        own[:] = 0
-        for e in range(starts[i] + 1, starts[i + 1]):
-            j, value = rows[e], factor[e]
-            for k in range(len(own)):
+        for k in range(count):
+            own[k] = 0
+        for e in range(np.uint64(starts[i] + 1), np.uint64(starts[i + 1])):
+            j, value = np.uint32(rows[e]), factor[e]
+            for k in range(count):
                 own[k] += value * vectors[j, k]
-        for k in range(len(own)):
+        for k in range(count):
             vectors[i, k] -= own[k]
 
 

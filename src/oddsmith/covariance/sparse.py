@@ -29,6 +29,7 @@ from oddsmith.covariance.pattern import Pattern, kernels
 from oddsmith.designs import Design
 from oddsmith.designs.base import Profile
 from oddsmith.likelihoods import RowCurvature
+from oddsmith.sources.threads import share
 
 SOLVED, ROUGH = 1e-6, 1e-4
 """The squared error at which conjugate gradients stop, as a share of the squared solution. During a
@@ -121,7 +122,7 @@ class Sparse(Curvature):
         flat = pattern.flattened(vectors)
         product = self.border @ flat[:head]
         product[:head] += self.border[head:].T @ flat[head:]
-        product[head:] += kernels().times(*pattern.unknowns, self.values, flat[head:])
+        product[head:] += kernels().times(*pattern.unknowns, self.values, flat[head:], ())
         return pattern.unflattened(product, vectors.shape)
 
     def with_border(self, border: Floats) -> "Sparse":
@@ -207,10 +208,10 @@ class Eliminated(Inverse):
     def _diagonal(self) -> Integers:
         return self._lower.starts[:-1]
 
-    def _preconditioned(self, vectors: Floats) -> Floats:
+    def _preconditioned(self, vectors: Floats, lanes: tuple[int, ...] = ()) -> Floats:
         vectors = vectors.copy()
-        kernels().forward(*self._lower, self.factor, vectors)
-        kernels().backward(*self._lower, self.factor, vectors)
+        kernels().forward(*self._lower, self.factor, vectors, lanes)
+        kernels().backward(*self._lower, self.factor, vectors, lanes)
         return vectors
 
     def _given_head(
@@ -220,23 +221,39 @@ class Eliminated(Inverse):
         taken from a `whole`, the error must be small beside what is left."""
         if self.is_exact:
             return self._preconditioned(vectors), None
+        count, whole = vectors.shape[1], np.broadcast_to(whole, vectors.shape[1])
+
+        def solved(columns: Integers) -> tuple[Floats, Floats]:
+            own, start = (m if m is None else m.take(columns, axis=1) for m in (vectors, guess))
+            return self._by_conjugate_gradients(own, whole[columns], start)
+
+        # Four vectors fill a register. The last panel repeats some to make that up.
+        panels = list(np.resize(np.arange(count), (-(-count // 4), 4 if count > 1 else 1)))
+        runs = share(lambda run: list(map(solved, run)), panels)
+        solution, residual = map(np.hstack, zip(*itertools.chain(*runs), strict=True))
+        return np.ascontiguousarray(solution[:, :count]), residual[:, :count]
+
+    def _by_conjugate_gradients(
+        self, vectors: Floats, whole: Floats, guess: Floats | None
+    ) -> tuple[Floats, Floats]:
+        lanes = (0,) * vectors.shape[1]
         if guess is None:
             solution, residual = np.zeros_like(vectors), vectors.copy()
         else:
             solution = guess * (self.factor[self._diagonal, None] > 0)
-            residual = vectors - kernels().times(*self._lower, self._values, solution)
+            residual = vectors - kernels().times(*self._lower, self._values, solution, lanes)
         taken, direction = _dots(solution, vectors + residual), np.zeros_like(vectors)
         size: Any = np.inf
         tolerance = SOLVED if self.form.recent is None else ROUGH
         for _ in range(500):
-            step, before = self._preconditioned(residual), size
+            step, before = self._preconditioned(residual, lanes), size
             size = _dots(residual, step)
             if (
                 size <= tolerance * np.minimum(np.maximum(whole - taken, 1e-12 * taken), taken)
             ).all():
                 return solution, residual
             direction = step + size / (before + 1e-300) * direction
-            change = kernels().times(*self._lower, self._values, direction)
+            change = kernels().times(*self._lower, self._values, direction, lanes)
             length = size / (_dots(direction, change) + 1e-300)
             solution += length * direction
             residual -= length * change
@@ -257,7 +274,7 @@ class Eliminated(Inverse):
         first = self.root.T @ random.standard_normal((len(self.root), count))
         rest = random.standard_normal((len(self.lean), count))
         rest *= np.sqrt(self.factor[self._diagonal])[:, None]
-        kernels().backward(*self._lower, self.factor, rest)
+        kernels().backward(*self._lower, self.factor, rest, ())
         pattern, flat = self._pattern, np.concatenate([first, rest - self.lean @ first])
         return pattern.unflattened(flat, (count, pattern.outputs, len(pattern.order)))
 
