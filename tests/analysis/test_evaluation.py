@@ -163,3 +163,11 @@ def test_an_ordinal_model_is_measured_by_class_and_a_conditional_one_is_not():
     matched = od.ConditionalLogisticRegression(formula="event ~ x")
     with pytest.raises(od.InputError, match="only within sets"):
         od.compare([matched.fit(TRAIN, groups=np.arange(700) // 4)], TEST)
+
+
+@pytest.mark.parametrize("terms", ["x + group", "group"], ids=["distinct", "tied"])
+def test_rows_without_weights_rank_as_with_weights_of_one(terms):
+    model = od.LogisticRegression(formula=f"event ~ {terms}").fit(TRAIN)
+    assert first(model.evaluate(TEST)) == pytest.approx(
+        first(model.evaluate(TEST, sample_weight=1))
+    )

@@ -100,18 +100,25 @@ class Outcomes(NamedTuple):
     def lorenz(self, output: int) -> tuple[Floats, Floats, Floats]:
         """The exposure, the actual total and the expected one, summed from zero along the rows in
         rising order of their expected rates. Rows with equal rates make one step."""
-        rates = self.expected[output] / self.exposures
-        order = np.argsort(rates)
+        actual, expected = self.actual[output], self.expected[output]
+        order: Selection = slice(None)
+        is_even = is_constant(self.weights) and is_constant(self.exposures)
+        if is_even and expected.min() >= 0 and ((actual == 0) | (actual == 1)).all():
+            # With the label in its last bit, a probability needs only a sort, and no argsort.
+            packed = np.sort(expected.view(np.int64) & ~1 | actual.astype(np.int64))
+            actual, expected = packed & 1, (rates := (packed & ~1).view(float))
+        else:
+            order = np.argsort(rates := expected / self.exposures)
+            rates = rates[order]
 
         def summed(values: Floats) -> Floats:
-            if is_constant(values) and is_constant(self.weights):
-                return np.arange(len(order) + 1.0) * float(values[0] * self.weights[0])
-            sums = np.zeros(len(order) + 1)
-            (values * self.weights).take(order, out=sums[1:], mode="clip")
-            return np.asarray(np.cumsum(sums, out=sums))
+            if is_constant(values) and is_even:
+                return np.arange(len(rates) + 1.0) * float(values[0] * self.weights[0])
+            sums = np.zeros(len(rates) + 1)
+            np.cumsum((values * self.weights)[order], out=sums[1:])
+            return sums
 
-        parts = [self.exposures, self.actual[output], self.expected[output]]
-        curves, rates = each(summed, parts, len(order)), rates.take(order)
+        curves = each(summed, [self.exposures, actual, expected], len(rates))
         if (ties := rates[1:] == rates[:-1]).any():
             steps = np.flatnonzero(np.concatenate([[True], ~ties, [True]]))
             curves = [sums[steps] for sums in curves]
