@@ -1,11 +1,16 @@
 """Some of a design's columns, as a design of their own or as compressed columns."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from oddsmith import costs
 from oddsmith.arrays import Floats, Integers, take, to_host
 from oddsmith.designs.base import Design, Explicit
 from oddsmith.designs.dense import Columns, Dense, kernels
 from oddsmith.designs.sparse import Entries, Mixed
+from oddsmith.sources.source import blocks
+from oddsmith.sources.threads import share
 
 
 def selected(design: Design, columns: Integers) -> Design:
@@ -24,8 +29,22 @@ def selected(design: Design, columns: Integers) -> Design:
             return Dense(
                 Columns([values.columns[j] for j in kept], len(design))[:], design.centre[kept]
             )
-        return Dense(take(values, kept, axis=-1), design.centre[kept])
+        return Dense(_columns_of(values, kept), design.centre[kept])
     return Explicit(take(design.matrix(), columns, axis=-1))
+
+
+def _columns_of(values: Floats, columns: Integers) -> Floats:
+    """From a row-major matrix that is as slow as reading all of it, so the threads share it."""
+    if not values.flags.c_contiguous or values.size < costs.SMALL_PASS:
+        return np.asarray(take(values, columns, axis=-1))
+    out = np.empty((len(values), len(columns)), values.dtype)
+
+    def copy(parts: Iterator[slice]) -> None:
+        for rows in parts:
+            values[rows].take(columns, axis=1, out=out[rows], mode="clip")
+
+    share(copy, blocks(len(values), len(values) // 16 + 1))
+    return out
 
 
 def _counts(entries: Entries) -> Integers:

@@ -73,15 +73,14 @@ class Limits:
 
     def constraints(self) -> Constraints:
         outputs, rows = np.nonzero(np.isfinite(self.lower) | np.isfinite(self.upper))
-        count, each = len(self.names), sparse.eye_array(self.lower.size, format="csr")
-        against = sparse.diags_array(1.0 * self.relative[rows]) @ each[rows]
-        matrix = (each[outputs * count + rows] - against) @ sparse.block_diag(
-            [self.rows] * len(self.lower)
-        )
+        own, size = self.rows[rows], len(self.lower) * self.rows.shape[1]
+        moved = own.indices + own.shape[1] * outputs.repeat(np.diff(own.indptr))
+        matrix = sparse.csr_array((own.data, moved, own.indptr), (len(rows), size))
+        if self.relative.any():
+            own.resize(matrix.shape)
+            matrix = sparse.csr_array(matrix - own * self.relative[rows, None])
         names = tuple(self.prefixes[k] + self.names[i] for k, i in zip(outputs, rows, strict=True))
-        return Constraints(
-            sparse.csr_array(matrix), self.lower[outputs, rows], self.upper[outputs, rows], names
-        )
+        return Constraints(matrix, self.lower[outputs, rows], self.upper[outputs, rows], names)
 
 
 def limits_of(
@@ -105,7 +104,8 @@ def limits_of(
     if culprits := [name for name, place in places.items() if (lower[place] > upper[place]).any()]:
         raise InputError(f"The bounds of {listed(culprits)} contradict each other.")
     columns = np.flatnonzero((np.isfinite(lower) | np.isfinite(upper)).any(axis=0))
-    blocks, names = [_reported(schema, centre)[columns]], [layout.names[j] for j in columns]
+    blocks = [_reported(schema, centre)[columns] if pairs else sparse.csr_array((0, layout.width))]
+    names = [layout.names[j] for j in columns]
 
     # Under an inverse link the mean falls as the predictor rises.
     falls = getattr(getattr(likelihood, "link", None), "exponent", 1) < 0
@@ -121,6 +121,8 @@ def limits_of(
     relative = np.where(np.arange(len(names)) < len(columns), first, outputs > 1) > 0
     lower[0, relative] = -np.inf
     rows = sparse.vstack(blocks, "csr") * schema.target.event_sign
+    rows.eliminate_zeros()
+    rows.sort_indices()
     return Limits(rows, names, lower, upper, relative, prefixes)
 
 

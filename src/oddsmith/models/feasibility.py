@@ -40,14 +40,19 @@ def reduced(constraints: Constraints, penalty: Penalty) -> tuple[Constraints, Pe
 
 def without_held(constraints: Constraints, held: Mask, values: Floats) -> Constraints:
     """What the `held` coefficients add goes into the limits, and a row of them alone must hold."""
-    known = constraints.matrix @ np.where(held, values.ravel(), 0)
+    if not held[constraints.matrix.indices].any() and np.diff(constraints.matrix.indptr).all():
+        return constraints
+    known = constraints.matrix @ (values := np.where(held, values.ravel(), 0))
     matrix = sparse.csr_array(constraints.matrix @ sparse.diags_array(1.0 * ~held))
     matrix.eliminate_zeros()
     matrix.sort_indices()
     moved = Constraints(
         matrix, constraints.lower - known, constraints.upper - known, constraints.names
     )
-    constant, rounding = np.diff(matrix.indptr) == 0, _ZERO * np.abs(known)
+    constant, rounding = (
+        np.diff(matrix.indptr) == 0,
+        _ZERO * (abs(constraints.matrix) @ abs(values)),
+    )
     if broken := moved[constant & ((moved.lower > rounding) | (moved.upper < -rounding))]:
         raise InputError(
             f"The limits on {listed(dict.fromkeys(broken.names))} cannot hold: the model has no "

@@ -25,6 +25,8 @@ class Constraints:
 
     def __getitem__(self, rows: Mask | Integers) -> "Constraints":
         rows = np.arange(len(self.lower))[rows]
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
         names = tuple(self.names[i] for i in rows)
         return Constraints(self.matrix[rows], self.lower[rows], self.upper[rows], names)
 
@@ -65,14 +67,10 @@ class Constraints:
 
     def _room(self, point: Floats) -> tuple[Floats, Floats]:
         """How far inside its limits each row is, and the rounding error in that."""
-        values, sizes, several = (
-            self.of(point),
-            np.abs(point.ravel()),
-            np.diff(self.matrix.indptr) > 1,
-        )
-        rounding = 1e-12 * (
-            abs(self.matrix) @ sizes + several * abs(self.matrix).sum(axis=1) * sizes.max() / 100
-        )
+        values, sizes, counts = self.of(point), np.abs(point.ravel()), np.diff(self.matrix.indptr)
+        row, entries = np.arange(len(self)).repeat(counts), self.matrix.indices
+        sizes = sizes[entries] + (counts[row] > 1) * sizes.max() / 100
+        rounding = 1e-12 * np.bincount(row, np.abs(self.matrix.data) * sizes, len(self))
         return np.minimum(values - self.lower, self.upper - values), rounding
 
     def padded(self, size: int) -> "Constraints":
@@ -89,17 +87,15 @@ class Constraints:
         best, holding, values = point, np.zeros(0, int), self.of(point)
         taken, moved = np.zeros(len(self), bool), values
         while (violated := ((moved < self.lower) | (moved > self.upper)) & ~taken).any():
-            own = self[taken := taken | violated]
-            products, inner = own.products(covariance, point.shape)
+            own = np.flatnonzero(taken := taken | violated)
+            products = covariance.solve(self.dense[own].reshape(-1, *point.shape))
+            inner = self.of(products)[:, own]
             std = np.sqrt(inner.diagonal())
             inner = inner / np.outer(std, std)
-            gaps = (np.array([own.lower, own.upper]) - values[taken]) / std
+            gaps = (np.array([self.lower, self.upper]) - values)[:, own] / std
             side, rows = _holding(inner, gaps)
             pulls = np.linalg.lstsq(inner[np.ix_(rows, rows)], gaps[side, rows])[0] / std[rows]
-            best, holding = (
-                point + np.tensordot(pulls, products[rows], 1),
-                np.flatnonzero(taken)[rows],
-            )
+            best, holding = point + np.tensordot(pulls, products[rows], 1), own[rows]
             moved = self.of(best)
         return best, holding
 

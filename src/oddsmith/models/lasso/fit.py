@@ -13,7 +13,7 @@ from oddsmith.models.data import require_finite
 from oddsmith.models.estimates import Estimate
 from oddsmith.models.lasso.coordinates import Coordinates, coordinates_of
 from oddsmith.models.lasso.path import Path
-from oddsmith.models.lasso.search import Search
+from oddsmith.models.lasso.search import PATIENCE, Search
 from oddsmith.models.problem import Problem
 from oddsmith.objectives import Evaluation, Loss, Penalty
 from oddsmith.posterior.gaussian import GaussianPosterior
@@ -60,7 +60,8 @@ def fit_lasso(problem: Problem, lasso: Lasso) -> Estimate:
         losses * loss.dispersion / data.total_weight,
         int(losses.argmin()),
     )
-    failures = (own.status for own in solutions if own.status is not Status.CONVERGED)
+    wanted = solutions[: path.chosen + PATIENCE] if rates is None else solutions
+    failures = (own.status for own in wanted if own.status is not Status.CONVERGED)
     best = replace(solutions[path.chosen], status=next(failures, Status.CONVERGED))
     return replace(_estimate(problem, coordinates, search.loss, best), path=path)
 

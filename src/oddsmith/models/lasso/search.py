@@ -11,7 +11,7 @@ from oddsmith.arrays import Floats
 from oddsmith.classical import profile
 from oddsmith.models.lasso.held_out import optimism, smoothed
 from oddsmith.objectives import Loss
-from oddsmith.solvers import Plan
+from oddsmith.solvers import Plan, Status
 from oddsmith.solvers.proximal.newton import EXACT, Solution
 from oddsmith.solvers.proximal.norms import Norms
 from oddsmith.solvers.proximal.path import at_rest, follow
@@ -65,6 +65,7 @@ class Search:
     def _solutions(self, start: Floats, rates: Floats | None) -> Iterator[Solution]:
         problem, tolerance = (self.loss, self.plan, self.norms), self._tolerance(rates)
         last = at_rest(*problem, start)
+        automatic = rates is None
         if rates is None:
             yield last.without_gradient()
             rates = last.rate * AUTOMATIC[1 : len(AUTOMATIC) if last.rate else 1]
@@ -74,6 +75,8 @@ class Search:
             near = [last, *follow(*problem, last, steps[steps > 1.2 * run.max(initial=0)], 0.1)][-1]
             for last in follow(*problem, near, run, tolerance):
                 yield last.without_gradient()
+                if automatic and last.status is not Status.CONVERGED:
+                    return
 
     def _solved(self, near: Solution) -> Solution:
         rates = np.array([near.rate])

@@ -58,7 +58,8 @@ class ProximalNewton:
             here = self._here
             point, size = self.model.minimum(here.point, here.gradient, rate, tolerance / 30)
             linear = float(here.gradient @ (point - here.point))
-            if self._left(step, size, last) <= tolerance or last <= size < 1e-14:
+            creeping = size < 1e-14 and (size >= last or step > MAX_STEPS / 2)  # on rounding
+            if self._left(step, size, last) <= tolerance or creeping:
                 return self._solution(rate, point, here.loss + linear + size, history)
             self._wasted += step > 0
             renew = self._wasted >= self.working.hessian_passes

@@ -127,7 +127,10 @@ class Gram(Model):
     def learn(self, step: Floats, change: Floats) -> None:
         expected = self.gram @ step
         found, foretold = change @ step, expected @ step
-        if foretold > 1e-14 and 0.2 * foretold < found < 5 * foretold:
+        if foretold > 1e-20 and found < 5 * foretold:
+            if found < foretold / 5:  # Powell's damping keeps it positive
+                share = 0.8 * foretold / (foretold - found)
+                change, found = share * change + (1 - share) * expected, foretold / 5
             kernels().swap_outer(self.gram, change / np.sqrt(found), expected / np.sqrt(foretold))
 
     def minimum(

@@ -58,9 +58,11 @@ class WorkingSet:
             # In a small problem every step costs the same, whatever it gathers.
             if (passes := gram_passes(plan, len(own))) * plan.pass_cost > costs.SMALL_PASS / 4:
                 self.hessian_passes = math.inf if plan.quadratic else passes + 1
+            if not plan.concave:  # the expected curvature is only a start for BFGS
+                self.hessian_passes = max(self.hessian_passes, 12)
         self.loss, self._shape = replace(loss, data=data), (plan.outputs, data.profile.width)
         self._places = outputs * data.profile.width + own
-        self.single = plan.profile.on_host and 0 < self.hessian_passes < math.inf
+        self.single = plan.profile.on_host and plan.concave and 0 < self.hessian_passes < math.inf
 
     def whole(self, point: Floats) -> Floats:
         whole = np.zeros(self._size)
