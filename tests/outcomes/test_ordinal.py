@@ -54,6 +54,7 @@ def test_where_the_order_comes_from(y, order):
         ({}, np.arange(300), "up to 256"),
         ({}, 0 * Y, "only one class"),
         ({"link": "log"}, Y, "no ordinal link"),
+        ({"prior": "jeffreys"}, Y, "thresholds"),
         ({"prior": None, "errors": "HC3"}, Y, "not for ordinal"),
     ],
 )
@@ -138,6 +139,28 @@ def test_a_normal_priors_mode_is_the_penalised_optimum():
         model.posterior_.mean + 0.01,
     )
     assert_allclose(model.posterior_.mean, best.x, atol=1e-5)
+
+
+@pytest.mark.parametrize("prior", [od.Normal(), "adaptive"])
+def test_a_posterior_is_a_prior_for_more_rows(prior):
+    """The later rows lack a class, and need no `order` of their own."""
+    rows, late = ROWS.assign(y=WORDS[Y]), (ROWS.index >= 200) & (Y != 2)
+    first, whole = (
+        fitted(rows=r, prior=prior, order=WORDS).posterior_ for r in (rows[~late], rows)
+    )
+    model = fitted(rows=rows[late], prior=first)
+    assert np.abs((model.posterior_.mean - whole.mean) / whole.std).max() < 0.15
+    assert_allclose(model.posterior_.std, whole.std, rtol=0.15 if prior == "adaptive" else 0.03)
+    model = fitted(rows=rows[late], prior=first, posterior="laplace")
+    chances = model.predict_proba(rows[late], method="plug_in")[np.arange(late.sum()), Y[late]]
+    assert model.log_likelihood_ == pytest.approx(np.log(chances).sum())
+
+
+def test_relevance_determination_prunes_noise():
+    noisy = np.column_stack([X, np.random.default_rng(0).normal(size=(len(Y), 10))])
+    model = od.OrdinalRegression(prior="ard").fit(noisy, Y)
+    assert model.coef_[[0, 1, 3]].all()
+    assert np.count_nonzero(model.coef_[4:]) <= 5
 
 
 def test_the_summary_has_thresholds_against_the_reference_levels():
@@ -263,3 +286,24 @@ def test_many_rows_take_the_short_cuts_and_give_the_same(prior):
     full = fitted(rows=rows, prior=prior, tol=1e-10, posterior="ep" if prior else "auto").posterior_
     assert np.abs((quick.mean - full.mean) / full.std).max() < 0.02
     assert_allclose(quick.std, full.std, rtol=0.005)
+
+
+@pytest.mark.parametrize("prior", ["auto", None])
+def test_classes_too_rare_for_a_sample_to_hold(prior):
+    rows = plain.graded(60_000)
+    y = 2 * rows["y"].to_numpy()
+    y[np.flatnonzero(y == 2)[7]], y[rows["x"].argmax()] = 3, 9
+    model = fitted(rows=rows.assign(y=y), prior=prior)
+    assert_allclose(model.coef_, fitted(rows=rows, prior=prior).coef_, atol=1e-3)
+    if prior is None:
+        assert_allclose(model.predict_proba(rows).sum(axis=0)[[2, 6]], 1, rtol=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": od.Normal(), "posterior": "mode"}])
+def test_words(options):
+    """Too many columns for a full covariance. The classes still get their shares."""
+    random = np.random.default_rng(0)
+    words = 1.0 * (sparse.random_array((1100, 5000), density=0.005, format="csr", rng=random) > 0)
+    y = np.digitize(words @ random.normal(0, 0.3, 5000) + random.logistic(size=1100), [-1, 0, 2])
+    model = od.OrdinalRegression(**options).fit(words, y)
+    assert_allclose(model.predict_proba(words).mean(axis=0), np.bincount(y) / 1100, atol=0.03)

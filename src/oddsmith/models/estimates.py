@@ -64,7 +64,8 @@ def laplace(problem: Problem, objective: Objective, mode: Result) -> Estimate:
         curvature = loss.expand(mode.point, request)[0].curvature
     posterior = GaussianPosterior.at(mode.point, mode.value, curvature, penalty)
     value = posterior.likelihood_approximation.value
-    value -= penalty.earlier.around(mode.point).value if penalty.earlier else 0.0
+    if earlier := penalty.earlier:
+        value -= earlier.around(mode.point).with_ancillary(mode.ancillary).value
     if curvature and (constraints := problem.target.plan.constraints):
         if problem.options.bayesian:
             return _truncated_laplace(objective, mode, constraints, posterior)
@@ -149,7 +150,7 @@ def pruned(problem: Problem, mode: Result) -> tuple[Problem, Result]:
             new = relevant(target.prior.fixed, best.likelihood, *problem.relevance)
             target = replace(target, loss=best.loss, prior=Prior(new))
             objective = target.objective(target.start, new)
-            again = find_mode(target.plan, objective, new.project(best.mean))
+            again = find_mode(target.plan, objective, new.project(best.mean), hold=True)
             mode = replace(again, history=mode.history[:-1] + again.history)
             if np.abs((mode.point - best.mean) * best.inverse_std).max() < 0.01:
                 return replace(problem, target=target), mode
