@@ -64,8 +64,13 @@ class Schur:
     coefficients with it by that of `directions`.
     """
 
-    def __init__(self, border: Border, inner: Covariance, exact: bool = True) -> None:
-        self.inner, self.responses = inner, -inner.solve(border.coupling)
+    def __init__(
+        self, border: Border, inner: Covariance, exact: bool = True, responses: Floats | None = None
+    ) -> None:
+        """`responses`, of the coefficients to each parameter, may be better than `inner` gives."""
+        exact |= responses is not None
+        self.inner = inner
+        self.responses = -inner.solve(border.coupling) if responses is None else responses
         schur = border.curvature + border.along(self.responses)
         try:
             shares, vectors = linalg.eigh(schur, border.curvature)

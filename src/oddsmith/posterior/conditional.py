@@ -99,7 +99,13 @@ class Conditional:
         both = both.around(self.penalty.project(both.point))
         assert both.border
         border = both.border.with_prior(self.loss.likelihood)
-        self.schur = schur = Schur(border, self.covariance, self.curvature.exact)
+        responses, origin = None, self.penalty.mean
+        if times := self.state.rows.origin.times:
+            pulls = (Quadratic(origin, 0.0, coupling) for coupling in border.coupling)
+            responses = np.array(
+                [self._by_conjugate_gradients(pull, times).point - origin for pull in pulls]
+            )
+        self.schur = schur = Schur(border, self.covariance, self.curvature.exact, responses)
         step = -schur.ancillary_part(self.penalty.added_to(both)[1], border.gradient)
         values = border.values + step / max(1.0, float(np.abs(step).max()))
         self.loss, self.marginal = (
