@@ -61,6 +61,8 @@ def test_ci_runs_the_readmes_test_command():
         "estimators.classifiers",
         "estimators.discriminants",
         "estimators.glm",
+        "estimators.ordinal",
+        "estimators.conditional",
         "priors.lasso",
     ],
 )
