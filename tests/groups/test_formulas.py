@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from scipy import special
 
 import oddsmith as od
@@ -218,3 +219,13 @@ def test_what_cannot_be_fitted_is_named(table, formula, words):
 def test_counts_may_have_a_group_for_each_row(table):
     rows = table.assign(row=np.arange(len(table)))
     assert od.GLM("poisson", formula="count ~ x + (1 | row)").fit(rows).converged_
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax", "probit"])
+def test_the_report_and_the_plot_show_the_groups(table, name, tmp_path):
+    model = MODELS[name]().fit(table)
+    od.plots.report(model, table, tmp_path / "report.html")
+    assert "sd(Intercept | school)" in (tmp_path / "report.html").read_text()
+    ax = od.plots.caterpillar(model, ax=Figure().add_subplot())
+    assert len(ax.get_yticks()) == 15
+    assert np.all(np.diff(ax.lines[0].get_xdata()) <= 0)

@@ -75,3 +75,23 @@ def test_pooling_leaves_the_ordinary_coefficients_alone(table, monkeypatch):
     )
     assert model.posterior_.std == pytest.approx(whole.posterior_.std, rel=0.02)
     assert np.allclose(model.predict_proba(rows), whole.predict_proba(rows), atol=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(30, 2), (100, 2), (40, 3), (60, 20)])
+def test_fewer_rows_than_columns_leave_no_span_to_test_a_row_against(rows, classes, monkeypatch):
+    X, y = np.random.default_rng(0).standard_normal((rows, 120)), np.arange(rows) % classes
+    model = od.LogisticRegression().fit(X, y)
+    monkeypatch.setattr("oddsmith.models.fit.without_rows", lambda problem, posterior: posterior)
+    whole = od.LogisticRegression().fit(X, y)
+
+    def inside(fit):
+        """The least share of a row's square that lies along the Hessian's leading axes."""
+        units = np.zeros((121, classes if classes > 2 else 1, 121))
+        units[:, 0] = np.eye(121)
+        hessian = fit.model_.posterior.curvature.times(units)[:, 0]
+        axes = np.linalg.eigh(hessian)[1][:, -rows:]
+        centred = np.c_[np.ones(rows), X] - fit.model_.centre
+        return (((centred @ axes) ** 2).sum(axis=1) / (centred**2).sum(axis=1)).min()
+
+    assert inside(model) < 0.9 < 0.999 < inside(whole)
+    assert model.posterior_.std[1:121] == pytest.approx(whole.posterior_.std[1:121], rel=0.05)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask, to_host
-from oddsmith.covariance import Curvature, Full, LowRank, Sparse, SparseStructure
+from oddsmith.covariance import Curvature, Full, Kronecker, LowRank, Sparse, SparseStructure
 from oddsmith.covariance.pooling import FEWEST_ROWS, Support, pooled
+from oddsmith.covariance.truncating import truncated
 from oddsmith.designs import Role, Rows
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.models.problem import Problem
@@ -22,6 +23,8 @@ def without_rows(problem: Problem, posterior: GaussianPosterior) -> GaussianPost
     new: Curvature | None = old
     if learnt.any() and isinstance(old, LowRank):
         new = old.truncated(int(_rows(problem) // FEWEST_ROWS), precision)
+    elif isinstance(old, Full | Kronecker) and max(_rows(problem), 100) < _numbers(problem, learnt):
+        new = truncated(old, int(_rows(problem) // FEWEST_ROWS), precision)
     elif learnt.any() and isinstance(old, Full | Sparse):
         new = _pooled(problem, old, precision, learnt)
     rows = replace(posterior.likelihood_approximation, curvature=new)
@@ -46,6 +49,10 @@ def _pooled(
     levels[curvature.unknowns()[0][curvature.border.shape[1] :]] = True
     support = Support(counts, sets, pools, numbers)
     return pooled(curvature, precision, levels, support)  # type: ignore[type-var]
+
+
+def _numbers(problem: Problem, learnt: Mask) -> int:
+    return int(np.sum(learnt & problem.layout.numeric))
 
 
 def _rows(problem: Problem) -> float:

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from oddsmith.errors import InputError, import_extra
 from oddsmith.plots import experience, findings, performance, plane
 from oddsmith.plots.effects import draw_effect
 from oddsmith.plots.fitted import draw_coefficients
+from oddsmith.plots.groups import draw_caterpillar
 from oddsmith.plots.paths import draw_path
 from oddsmith.plots.provenance import assess
 from oddsmith.plots.scores import Scores
@@ -88,9 +90,23 @@ def report(
             workings=[*_coefficients(model, summary, ratios), *_effects(model, typical, ranked)],
             columns_passed_over=max(0, len(ranked) - MOST_EFFECTS),
             summary=summary,
+            **_groups(model, subject),
             **(_assessment(*assessed, X, ranked) if assessed else {"claim": None}),
         )
         stream.write(page.encode("utf-8", "xmlcharrefreplace"))
+
+
+def _groups(model: Any, subject: Subject) -> dict[str, Any]:
+    if not subject.regression or subject.regression.components is None:
+        return {"components": None}
+    bars = subject.regression.schema.layout.bars
+    effects = [(bar.grouping, effect) for bar in bars for effect in bar.effects][:MOST_EFFECTS]
+    caption = "How far each group lies from the average one. Those with few rows are drawn in."
+    pictures = (
+        _picture(f"{effect} by {name}", caption, draw_caterpillar, model, name, effect, LEVEL)
+        for name, effect in effects
+    )
+    return {"components": model.variance_components(LEVEL), "groups": [*itertools.chain(*pictures)]}
 
 
 def _assessment(scores: Scores, claim: Any, X: Any, ranked: list[Feature]) -> dict[str, Any]:
