@@ -130,16 +130,17 @@ def times(
 ) -> Floats:
     """The matrix times each column of `vectors`."""
     count = len(lanes) if len(lanes) else vectors.shape[1]
-    out, own = np.zeros_like(vectors), np.empty(count)
+    out, own, here = np.zeros_like(vectors), np.empty(count), np.empty(count)
     for i in range(len(out)):
         for k in range(count):
-            own[k] = values[starts[i]] * vectors[i, k]
+            here[k] = vectors[i, k]
+            own[k] = values[starts[i]] * here[k]
         for e in range(np.uint64(starts[i] + 1), np.uint64(starts[i + 1])):
             j, value = np.uint32(rows[e]), values[e]
             for k in range(count):
                 own[k] += value * vectors[j, k]
             for k in range(count):
-                out[j, k] += value * vectors[i, k]
+                out[j, k] += value * here[k]
         for k in range(count):
             out[i, k] += own[k]
     return out

@@ -1,4 +1,4 @@
-"""Truncating the Hessian of fewer rows than columns, whose range would be the span of those rows."""
+"""Truncating the Hessian of fewer rows than columns, whose range would be those rows' span."""
 
 import numpy as np
 from scipy import linalg

@@ -40,7 +40,7 @@ def draw_caterpillar(
     )
     if (term := term or terms[0]) not in terms:
         raise InputError(f"{term!r} does not vary by {name!r}. {suggestion(term, terms)}")
-    wanted, label = table["term"] == term, f"Each group's {term}, less the shared one"
+    wanted, label = table["term"] == term, f"{term}: difference from the average group"
     if "class" in table.columns:
         target = model.model_.schema.target
         followed = target.names[-1 if target.event is None else target.event]

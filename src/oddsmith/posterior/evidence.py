@@ -17,6 +17,9 @@ from oddsmith.posterior.target import Target
 from oddsmith.solvers import Result
 
 TOLERANCE = NEGLIGIBLE / 2
+ROUGH = 0.1
+"""The tolerance of what the next sweep will move anyway."""
+
 MAX_STEPS = 300
 
 
@@ -34,7 +37,7 @@ def most_probable_theta(
     if target.has_nuisance:  # its derivatives need a sweep
         state = _rematched(Conditional(target, state), refine=False)
     if _sweeps_are_expensive(target) and state.rows.origin.spread and not thorough:
-        laplace = settle(target, _with_spread(state, 0.0), refine=False)
+        laplace = settle(target, _with_spread(state, 0.0), refine=False, tolerance=ROUGH)
         sampled = from_sample(target, laplace.matcher(refine=True), laplace.state.rows)
         rows = laplace.state.rows.with_origin(spread=sampled.origin.spread if sampled else math.inf)
         rows = sampled if sampled and refine else rows
@@ -65,8 +68,10 @@ def settle(
                 mixer = Anderson(depth)
             if sweeping and expensive:  # so all else is settled between sweeps
                 fresh = _rematched(before, refine)
-                frozen = _with_spread(fresh, 0.0)
-                inner = settle(target, frozen, refine, learn and not target.has_nuisance, tolerance)
+                frozen, rough = _with_spread(fresh, 0.0), min(ROUGH, _drift(before, True) / 10)
+                inner = settle(
+                    target, frozen, refine, learn and not target.has_nuisance, max(tolerance, rough)
+                )
                 after = Conditional(target, replace(inner.state, rows=fresh.rows), like=inner)
             elif sweeping:
                 after = Conditional(target, _rematched(before, refine))
