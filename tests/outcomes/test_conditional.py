@@ -131,6 +131,16 @@ def test_a_posterior_is_a_prior_for_more_sets():
     assert_same(fitted(ROWS[SETS >= 30], prior=first.posterior_), fitted(prior=od.Normal()), 0.15)
 
 
+@PRIORS
+def test_the_null_model_and_the_count_of_observations(prior):
+    model, sizes = fitted(formula="y ~ 1", prior=prior), np.bincount(SETS)
+    ways = special.comb(sizes, np.bincount(SETS, Y))
+    assert model.log_likelihood_ == pytest.approx(-np.log(ways).sum())
+    assert_allclose(model.predict_proba(ROWS)[:, 1], 1 / sizes[SETS])
+    head = fitted(prior=None, weight=1 + (SETS < 20)).summary().head
+    assert head["BIC"] == pytest.approx(head["Deviance"] + 4 * np.log(80))
+
+
 def test_separation_is_named_and_the_default_prior_is_finite():
     rows = ROWS.assign(sign=Y * (SETS % 4 == 0), sure=Y + 10 * ROWS["shared"])
     for name in ("sign", "sure"):

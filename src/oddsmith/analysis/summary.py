@@ -199,7 +199,7 @@ def _rows_head(schema: Schema, statistics: FitStatistics) -> dict[str, Any]:
         head["Class weights"] = ", ".join(f"{name} {weight:.4g}" for name, weight in pairs)
     if statistics.weights != "frequency":
         head["Weights"] = f"{statistics.weights} weights"
-    elif statistics.observations != statistics.n_rows:
+    elif statistics.observations != statistics.sets.get("used", statistics.n_rows):
         head["Total weight"] = float(statistics.observations)
     offsets = [
         f"{name} ({role})"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +59,10 @@ class Rows:
     def informative(self) -> Design:
         """As much of the design as a likelihood can see."""
         return self.design
+
+    def freedom(self) -> Any:
+        """How much of a degree of freedom each row has, which is the most its leverage can be."""
+        return 1.0
 
     def predictor(self, coefficients: Floats) -> Array:
         a = self.design.apply(coefficients)

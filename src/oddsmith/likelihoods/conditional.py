@@ -53,7 +53,7 @@ def batches(y: Floats, cells: int, points: int = 1) -> Iterator[Batch]:
         chosen = np.flatnonzero(kinds == kind)
         places = np.arange(sizes[chosen].max())[:, None]
         count = max(
-            1, min(_CELLS // cells, _STEPS // (points * events[chosen].max())) // len(places)
+            1, min(_CELLS // (cells or 1), _STEPS // (points * events[chosen].max())) // len(places)
         )
         for some in np.split(chosen, range(count, len(chosen), count)):
             yield Batch(np.where(places < sizes[some], starts[some] + places, len(y)), events[some])

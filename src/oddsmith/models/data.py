@@ -26,6 +26,7 @@ class ArrangedFrame(ModelFrame):
 
     rows: Source[Rows] = field(kw_only=True)
     sets: dict[str, int] = field(kw_only=True)  # as in `FitStatistics`
+    observations: float = field(kw_only=True)  # the sets' summed weights
 
 
 def dataset(frame: ModelFrame, weight_unit: float = 1.0) -> Dataset:

@@ -34,9 +34,12 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
     if parameters is not None and (ancillary := estimate.loss.likelihood.ancillary) is not None:
         parameters += len(ancillary)
     by_row = frame.strata and not frame.strata.clustered
+    observations, sets = problem.observations, {}
+    if isinstance(frame, ArrangedFrame):  # a set is one observation
+        observations, sets = frame.observations if target.copies else frame.sets["used"], frame.sets
     found = FitStatistics(
         frame.require_rows().n_rows,
-        problem.observations,
+        observations,
         dict(frame.left_out),
         frame.require_rows().fingerprint,
         estimate.stopped,
@@ -51,7 +54,7 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
         n_strata=len(frame.strata.sizes) if frame.strata else 0,
         target_mean=_target_mean(frame) if describe else (),
         aliased=problem.aliased,
-        sets=frame.sets if isinstance(frame, ArrangedFrame) else {},
+        sets=sets,
         on_edge=estimate.search.on_edge,
     )
     _warn(problem, found)

@@ -39,7 +39,7 @@ def arranged(frame: ModelFrame, clustered: bool) -> ArrangedFrame:
     if isinstance(schema.encoder, TableEncoder):  # a set ties a factor's levels together
         schema = replace(schema, encoder=replace(schema.encoder, tail=None))
     parts = _whole_sets(frame.batches, schema, frame.unseen is not None).map(_informative)
-    left_out, silent, n_sets, n_rows, weight, largest = parts.sum(_counts)
+    left_out, silent, n_sets, n_rows, weight, observations, largest = parts.sum(_counts)
     if not n_sets:
         raise InputError(
             "No set has both an event and a row that is none, so there is nothing to fit. "
@@ -56,7 +56,10 @@ def arranged(frame: ModelFrame, clustered: bool) -> ArrangedFrame:
     }
     known = {field.name: getattr(frame, field.name) for field in fields(ModelFrame)}
     return ArrangedFrame(
-        **known | changes, rows=parts.map(itemgetter(0)), sets={"used": n_sets, **silent}
+        **known | changes,
+        rows=parts.map(itemgetter(0)),
+        sets={"used": n_sets, **silent},
+        observations=observations,
     )
 
 
@@ -119,8 +122,9 @@ def _counts(part: tuple[Sets, dict[str, Integers]]) -> tuple[Any, ...]:
     counts = +Counter({why: len(sizes) for why, sizes in silent.items()})
     weight = len(sets) if sets.weight is None else float(sets.weight.sum())
     starts = starts_of(sets.target)
+    observations = total(sets.target < 2, sets.weight)
     steps = np.diff(starts, append=len(sets)) * np.add.reduceat(events_of(sets.target), starts)
-    return rows, counts, len(starts), len(sets), weight, [int(steps.max(initial=0))]
+    return rows, counts, len(starts), len(sets), weight, observations, [int(steps.max(initial=0))]
 
 
 def within_sets(

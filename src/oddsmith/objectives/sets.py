@@ -25,6 +25,11 @@ class Sets(Rows):
     def _start(self, row: int) -> int:
         return row if row == len(self) else row - int(self.target[row]) // 2
 
+    def freedom(self) -> Floats:
+        """Each set spends one on its own intercept."""
+        sizes = np.diff(starts_of(self.target), append=len(self))
+        return np.repeat(1 - 1 / sizes, sizes)
+
     def informative(self) -> Design:
         """Each row less the mean of its set. A column that is constant in a set is exactly zero."""
         starts = starts_of(self.target)

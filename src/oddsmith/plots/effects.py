@@ -62,6 +62,8 @@ def draw_effect(
         _rug(ax, feature)
         ax.update_datalim([(0, value) for value in scale], updatex=False)
         ax.set(xlabel=style.wrapped(feature.label), ylabel=style.wrapped(outcome))
+    if subject.in_sets:  # ratios
+        (ax.set_xscale if feature.levels else ax.set_yscale)("log")
     ax.autoscale_view()
     style.footnote(ax, note + subject.interval_note(level))
     return ax

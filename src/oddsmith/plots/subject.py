@@ -75,7 +75,7 @@ class Subject:
         """What is predicted, to follow "predicted" or "observed"."""
         name = self.target.name
         if self.in_sets:
-            return f"odds that {name} is {self.target.names[1]}, against a typical row's"
+            return f"odds ratio of {name} = {self.target.names[1]} to a typical row"
         if not self.classes:
             return f"mean {name}"
         if self.event is None:
