@@ -141,6 +141,25 @@ class Dense(Design):
         scaled, units = self._scaled(np.sqrt(weight), single)
         return Arrow.of((scaled.T @ scaled) * np.outer(units, units))
 
+    def narrow_gram(self, weight: Floats) -> Floats:
+        """`gram`, held in float32 too wherever the columns' units fit, for half of the room."""
+
+        def part(rows: slice) -> Floats:
+            scaled, units = Dense(_block(self.values, rows), self.centre)._scaled(roots[rows], True)
+            fits = units.min() > 1e-12 and units.max() < 1e12
+            scaled = (
+                np.multiply(scaled, units.astype(np.float32), out=scaled)
+                if fits
+                else scaled * units
+            )
+            return np.asarray(scaled.T @ scaled)
+
+        roots, step = np.sqrt(weight), max(1700, 2**20 // self.profile.width)
+        parts = (part(slice(start, start + step)) for start in range(0, len(self), step))
+        return functools.reduce(
+            lambda a, b: np.add(a, b, out=a if a.dtype == b.dtype else None), parts
+        )
+
     def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Floats:
         """Only a triangle of S is needed, so panels of it save nearly half of the product."""
         scaled, units = self._scaled(np.ones(len(self)), single)

@@ -55,13 +55,13 @@ def fit_lasso(problem: Problem, lasso: Lasso) -> Estimate:
         sparse.csr_array(_coefficients(problem, coordinates, s).ravel()[None]) for s in solutions
     ]
     path = Path(
-        np.array([own.rate for own in solutions]) / unit if rates is None else rates,
+        np.array(solutions.of_each("rate")) / unit if rates is None else rates,
         sparse.vstack(rows, "csr"),
         losses * loss.dispersion / data.total_weight,
         int(losses.argmin()),
     )
-    wanted = solutions[: path.chosen + PATIENCE] if rates is None else solutions
-    failures = (own.status for own in wanted if own.status is not Status.CONVERGED)
+    statuses = solutions.of_each("status")[: path.chosen + PATIENCE if rates is None else None]
+    failures = (own for own in statuses if own is not Status.CONVERGED)
     best = replace(solutions[path.chosen], status=next(failures, Status.CONVERGED))
     return replace(_estimate(problem, coordinates, search.loss, best), path=path)
 

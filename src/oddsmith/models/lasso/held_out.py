@@ -5,7 +5,7 @@ taken as c Σ φ² / var φ over the coefficients in use, as in approximate mess
 makes the rows' leverages add up to the degrees of freedom.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -55,7 +55,7 @@ class _Fit(NamedTuple):
         return cls(*np.divmod(norms.index[own], width), v[own], bends[own], likelihood)
 
 
-def optimism(loss: Loss, norms: Norms, solutions: Sequence[Solution], copies: bool) -> Floats:
+def optimism(loss: Loss, norms: Norms, solutions: Iterable[Solution], copies: bool) -> Floats:
     """How much higher each solution's summed loss is, if every row is predicted from the others."""
     data, fits = loss.data, [_Fit.of(solution, norms, loss) for solution in solutions]
     variances = (

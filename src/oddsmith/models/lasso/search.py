@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from oddsmith import costs
-from oddsmith.arrays import Floats
+from oddsmith.arrays import Floats, Integers
 from oddsmith.classical import profile
+from oddsmith.covariance.base import scattered
 from oddsmith.models.lasso.held_out import optimism, smoothed
 from oddsmith.objectives import Loss
 from oddsmith.solvers import Plan, Status
@@ -27,6 +29,32 @@ ROUGH = 3e-3
 """The tolerance at a rate that is not chosen, unless it was given and the problem is small."""
 
 
+class Solutions:
+    """A path's, held without their zeros and gradients."""
+
+    def __init__(self) -> None:
+        self._held: list[tuple[Solution, Integers, int]] = []
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def __getitem__(self, position: int) -> Solution:
+        short, used, size = self._held[position]
+        return replace(short, point=scattered(short.point, used, size))
+
+    def __iter__(self) -> Iterator[Solution]:
+        return map(self.__getitem__, range(len(self)))
+
+    def put(self, position: int, solution: Solution) -> None:
+        """In place of the one there, or at the end."""
+        used = np.flatnonzero(solution.point != 0)
+        short = replace(solution, point=solution.point[used], gradient=None)
+        self._held[position : position + 1] = [(short, used, len(solution.point))]
+
+    def of_each(self, field: str) -> list[Any]:
+        return [getattr(short, field) for short, *_ in self._held]
+
+
 @dataclass(frozen=True)
 class Search:
     """`floor` is the loss of a perfect fit."""
@@ -37,22 +65,28 @@ class Search:
     copies: bool
     floor: float
 
-    def path(self, start: Floats, rates: Floats | None) -> tuple["Search", list[Solution], Floats]:
+    def path(self, start: Floats, rates: Floats | None) -> tuple["Search", Solutions, Floats]:
         """The solutions and their held-out losses. The best is solved fully, and the search comes
         back with any shape or noise rate at its best there."""
-        solutions, found, gaps = self._solutions(start, rates), list[Solution](), np.zeros(0)
-        while some := list(itertools.islice(solutions, PATIENCE if rates is None else None)):
-            found += some
-            gaps = np.append(gaps, optimism(self.loss, self.norms, some, self.copies))
-            losses = smoothed(gaps, np.array([own.rate for own in found]))
-            losses += [own.loss - self.floor for own in found]
+        solutions, found, gaps = self._solutions(start, rates), Solutions(), np.zeros(0)
+        while True:
+            for own in itertools.islice(solutions, PATIENCE if rates is None else None):
+                found.put(len(found), own)
+            if len(found) == len(gaps):
+                break
+            new = map(found.__getitem__, range(len(gaps), len(found)))
+            gaps = np.append(gaps, optimism(self.loss, self.norms, new, self.copies))
+            losses = (
+                smoothed(gaps, np.array(found.of_each("rate"))) + found.of_each("loss") - self.floor
+            )
             if rates is None and _is_past_best(losses):
                 break
         search, best = self, int(losses.argmin())
         if self.loss.likelihood.nuisance is not None:
-            search, found[best] = self._with_nuisance(found[best])
+            search, solved = self._with_nuisance(found[best])
+            found.put(best, solved)
         elif self._tolerance(rates) > self._tolerance(np.ones(1)):
-            found[best] = self._solved(found[best])
+            found.put(best, self._solved(found[best]))
         return search, found, losses
 
     def _tolerance(self, rates: Floats | None) -> float:
@@ -67,21 +101,21 @@ class Search:
         last = at_rest(*problem, start)
         automatic = rates is None
         if rates is None:
-            yield last.without_gradient()
+            yield last
             rates = last.rate * AUTOMATIC[1 : len(AUTOMATIC) if last.rate else 1]
         for run in np.split(rates, np.flatnonzero(rates[1:] < rates[:-1] / 4) + 1):
             # Far from the last solution, a few rough steps keep the working set small.
             steps = last.rate * 0.5 ** np.arange(1, 14)
             near = [last, *follow(*problem, last, steps[steps > 1.2 * run.max(initial=0)], 0.1)][-1]
             for last in follow(*problem, near, run, tolerance):
-                yield last.without_gradient()
+                yield last
                 if automatic and last.status is not Status.CONVERGED:
                     return
 
     def _solved(self, near: Solution) -> Solution:
         rates = np.array([near.rate])
         (found,) = follow(self.loss, self.plan, self.norms, near, rates, self._tolerance(rates))
-        return replace(found.without_gradient(), history=near.history[:-1] + found.history)
+        return replace(found, gradient=None, history=near.history[:-1] + found.history)
 
     def _with_nuisance(self, near: Solution) -> tuple["Search", Solution]:
         """By the secant method on the profile objective."""

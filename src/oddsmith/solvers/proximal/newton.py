@@ -27,9 +27,6 @@ class Solution:
     status: Status = Status.CONVERGED
     history: tuple[float, ...] = ()
 
-    def without_gradient(self) -> "Solution":
-        return replace(self, gradient=None)
-
 
 class ProximalNewton:
     """A step's size is sᵀHs / 2. The last is taken on trust, once the sizes of earlier ones show
@@ -81,11 +78,11 @@ class ProximalNewton:
         """What a step of that `size` would leave, after one of the size `last`."""
         if not self.working.loss.likelihood.unbounded:
             return size
-        if not step:  # with plentiful rows, the model's error grows as the square of the step
+        if not step:  # with plentiful rows, the model's error grows as a power of the step
             plan, (ratio, measured_at) = self.working.plan, self._foresight
             if not (plan.quadratic or plan.n_rows > 200 * len(self.norms.index)):
                 return size
-            return size * min(1.0, 5 * ratio * max(1.0, size / measured_at))
+            return size * min(1.0, 5 * ratio * max(1.0, size / measured_at) ** 1.5)
         if step == 1 and last < math.inf:
             self._foresight = size / last, last
         elif last < math.inf:

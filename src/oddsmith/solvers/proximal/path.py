@@ -1,9 +1,8 @@
 """The solution at each of a falling sequence of rates. Each is found on a working set of the groups
 that are nearest to leaving zero, and is then checked against all the others."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -40,49 +39,67 @@ def follow(
 ) -> Iterator[Solution]:
     """From the solution at a higher rate, or from near that at the first."""
     known = [start if start.gradient is not None else _evaluated(loss, plan, start)]
-    near, wanted = known[0], np.zeros(len(norms.sizes), bool)
+    near, wanted = start.point, np.zeros(len(norms.sizes), bool)
     while len(rates):
-        groups, horizon = _candidates(plan, norms, known, rates)
-        groups |= wanted | norms.in_use(near.point)
+        groups, horizons = _candidates(plan, norms, known, rates)
+        groups |= wanted | norms.in_use(near)
         groups[0] |= not groups.any()
-        entering = partial(_entering, norms, groups)
-        working = WorkingSet(loss, plan, norms[groups], len(near.point))
-        for near in _on(working, near, rates, horizon, tolerance, entering):  # noqa: B020
-            if near.gradient is not None:
-                if (missed := entering(near)).any():
-                    wanted |= _strongest(missed, _thresholds(norms, near), 2 * groups.sum())
-                    break
-                known, wanted = [known[-1], near], np.zeros_like(wanted)
-            rates = rates[1:]
-            yield near
-        del working  # and its copy of the columns, before the next is made
+        newton = ProximalNewton(WorkingSet(loss, plan, norms[groups], len(near)), near)
+        # Where every step gives all the gradients, each rate is checked as it is solved.
+        for horizon in horizons if newton.working.copied else [1] * len(rates):
+            found = [newton.solve(rate, tolerance) for rate in rates[:horizon]]
+            sound, checked = _checked(newton.working, norms, groups, found, known[-1], tolerance)
+            yield from sound
+            known, rates, near = (
+                [known[-1], checked],
+                rates[len(sound) :],
+                (sound or found)[-1 if sound else 0].point,
+            )
+            missed = _entering(norms, groups, checked)
+            wanted = _strongest(missed, _thresholds(norms, checked), 2 * groups.sum()) | (
+                wanted & (not sound)
+            )
+            if missed.any() or not len(rates):
+                break
+        del newton  # and its copy of the columns, before the next is made
 
 
-def _on(
+def _checked(
     working: WorkingSet,
-    near: Solution,
-    rates: Floats,
-    horizon: int,
+    norms: Norms,
+    groups: Mask,
+    found: list[Solution],
+    before: Solution,
     tolerance: float,
-    entering: Callable[[Solution], Mask],
-) -> Iterator[Solution]:
-    """Where every step gives all the gradients, there is no need of a `horizon`."""
-    newton = ProximalNewton(working, near.point)
-    if not working.copied:
-        yield from (newton.solve(rate, tolerance) for rate in rates)
-        return
+) -> tuple[list[Solution], Solution]:
+    """The solutions up to the first that another group would enter, and the last whose gradient
+    was looked at."""
+    if found[-1].gradient is None:
+        looked = found if tolerance < costs.LOOSE else found[-1:]
+        gradients = working.gradients([own.point for own in looked])
+        found = found[: -len(looked)] + [
+            replace(s, gradient=g) for s, g in zip(looked, gradients, strict=True)
+        ]
+    last = found[-1]
+    missed = _entering(norms, groups, last)
+    for count, own in enumerate(found):
+        if own.gradient is not None:
+            if (missed if own is last else _entering(norms, groups, own)).any():
+                return found[:count], own
+        # Gradients are nearly lines, so what is zero at both ends has next to nothing to gain.
+        elif (
+            missed.any() and _between(norms, before, last, own.rate)[missed].max() > 0.85 * own.rate
+        ):
+            return found[:count], last
+    return found, last
 
-    def checked(some: list[Solution]) -> list[Solution]:
-        gradients = working.gradients([own.point for own in some]) if some else np.zeros(0)
-        return [replace(own, gradient=g) for own, g in zip(some, gradients, strict=True)]
 
-    found = [newton.solve(rate, tolerance) for rate in rates[:horizon]]
-    if tolerance >= costs.LOOSE:
-        # Gradients are nearly lines, so what is zero at both ends has no gain to speak of between.
-        (last,) = checked(found[-1:])
-        yield from [*(checked(found[:-1]) if entering(last).any() else found[:-1]), last]
-    else:
-        yield from checked(found)
+def _between(norms: Norms, before: Solution, after: Solution, rate: float) -> Floats:
+    """The thresholds at a rate, if the gradient goes in a line from one solution to the other."""
+    assert before.gradient is not None
+    assert after.gradient is not None
+    share = (rate - after.rate) / (before.rate - after.rate) if before.rate > rate else 0.0
+    return norms.thresholds((share * before.gradient + (1 - share) * after.gradient)[norms.index])
 
 
 def _entering(norms: Norms, groups: Mask, solution: Solution) -> Mask:
@@ -113,16 +130,22 @@ def _strongest(groups: Mask, thresholds: Floats, count: int) -> Mask:
     return strongest
 
 
-def _candidates(plan: Plan, norms: Norms, known: list[Solution], rates: Floats) -> tuple[Mask, int]:
-    """The groups to work on, and for how many rates: as many as leave the groups few.
+def _candidates(
+    plan: Plan, norms: Norms, known: list[Solution], rates: Floats
+) -> tuple[Mask, list[int]]:
+    """The groups to work on, and how many rates to solve on them before each check.
 
     Each gradient is carried on as a line in the rate, as it would be in least squares.
     """
     first, last = known[0], known[-1]
-    used = norms.in_use(last.point)
+    used, lasting = norms.in_use(last.point), [HORIZONS[0]] * len(rates)
+    # If the whole Hessian is cheap, a working set is of use only while its columns are copied.
     cheap = gram_passes(plan, len(norms.index)) < 3 and len(norms.index) <= plan.n_rows
-    if cheap and (plan.slowness > 1 or plan.pass_cost < costs.SMALL_PASS):
-        return np.ones_like(used), len(rates)
+    room = int(len(used) / 3 - used.sum() - 1)
+    if cheap and (plan.slowness > 1 or plan.pass_cost < costs.SMALL_PASS or room < FEWEST / 2):
+        return np.ones_like(used), lasting
+    if cheap:
+        return used | _strongest(~used, _thresholds(norms, last), room), lasting
     assert first.gradient is not None
     assert last.gradient is not None
     gradient, span = last.gradient[norms.index], first.rate - last.rate
@@ -131,20 +154,13 @@ def _candidates(plan: Plan, norms: Norms, known: list[Solution], rates: Floats) 
         if span > 0
         else gradient / (2 * last.rate + 1e-300)
     )
-    room, fewest = 1.5 * used.sum() + min(len(used) / 10, 400) + FEWEST, FEWEST
-    if cheap:  # a working set is then worth having only while its columns are copied
-        room, fewest = len(used) / 3 - used.sum() - 1, FEWEST // 2
+    room = int(1.5 * used.sum() + min(len(used) / 10, 400) + FEWEST)
     for horizon in HORIZONS:
         rate = rates[:horizon][-1]
         change = slope * min(rate - last.rate, 0)
         foreseen = ~used & (norms.thresholds(gradient + change) > rate)
-        count = SURPLUS * np.count_nonzero(foreseen) + fewest
-        if count <= room:
+        if (count := int(SURPLUS * np.count_nonzero(foreseen) + FEWEST)) <= room:
             break
     # Others enter on the way and bend the line, so half of its change ranks the groups better.
-    groups = used | _strongest(
-        ~used,
-        norms.thresholds(gradient + change / 2),
-        int(count if cheap else min(count, 2 * room)),
-    )
-    return groups | (groups.mean() > (1 / 3 if cheap else 0.85)), horizon
+    groups = used | _strongest(~used, norms.thresholds(gradient + change / 2), min(count, 2 * room))
+    return groups | (groups.mean() > (0.5 if len(rates) > 2 * horizon else 0.85)), [horizon]

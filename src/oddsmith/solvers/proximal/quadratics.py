@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from oddsmith.arrays import Floats, Integers, to_host
-from oddsmith.designs import Arrow, Design, Mixed
+from oddsmith.designs import Arrow, Dense, Design, Mixed
 from oddsmith.designs.base import Profile
 from oddsmith.designs.selection import selected, transposed
 from oddsmith.likelihoods import RowCurvature
@@ -43,6 +43,8 @@ class Pairs:
     def gather(self, design: Design, rows: RowCurvature, single: bool = False) -> Any:
         """Several outputs take a product for each, and one for each of their couplings."""
         design = selected(design, self.columns)
+        if rows.diagonal.shape[0] == 1 and single and type(design) is Dense:
+            return Arrow.of(design.narrow_gram(np.maximum(rows.diagonal[0], 0)))
         if rows.diagonal.shape[0] == 1:
             return Arrow.of(design.signed_gram(rows.diagonal[0, :], single).matrix())
         rows, matrix = rows.map(to_host), to_host(design.matrix())
@@ -121,11 +123,11 @@ class Gram(Model):
             coupling = border.coupling[:, pairs.outputs, local]
             gram = np.block([[gram, coupling.T], [coupling, border.curvature]])
         # Rounding must not leave a direction in which it curves the wrong way.
-        gram.flat[:: len(gram) + 1] *= 1 + (1e-6 if single else 1e-13)
+        gram.flat[:: len(gram) + 1] *= 1 + (1e-5 if single else 1e-13)
         self.gram = np.ascontiguousarray(gram)
 
     def learn(self, step: Floats, change: Floats) -> None:
-        expected = self.gram @ step
+        expected = (self.gram @ step.astype(self.gram.dtype)).astype(float)
         found, foretold = change @ step, expected @ step
         if foretold > 1e-20 and found < 5 * foretold:
             if found < foretold / 5:  # Powell's damping keeps it positive
@@ -160,7 +162,7 @@ class Gram(Model):
         )
         free = np.flatnonzero(inside & ((lengths > 0) | (pull == 0)))
         unit, own = point[free] / (lengths[free] + 1e-300), self.gram[free]
-        hessian, bend = own[:, free], norms.curvature(point, rate)[free]
+        hessian, bend = own[:, free].astype(float), norms.curvature(point, rate)[free]
         hessian.flat[:: len(free) + 1] += bend + 1e-11 * hessian.diagonal() + 1e-100
         if norms.grouped:
             group, along = norms.spread(np.arange(len(norms.sizes)))[free], bend - norms.ridge[free]
