@@ -4,7 +4,6 @@ import contextlib
 import csv
 import importlib
 import inspect
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -82,9 +81,9 @@ def fit_table(
                     f"--{FLAGS.get(option := min(unused), option)} has no effect on a {name} model."
                 )
         options = {option: _value(option, text) for option, text in options.items()}
-        estimator = estimator_class(**fixed, **options, **named, verbose=sys.stderr.isatty())
+        estimator = estimator_class(**fixed, **options, **named)
         with _on_cluster(table, scheduler) if scheduler else contextlib.nullcontext(table) as rows:
-            estimator.fit(rows, **roles).set_params(verbose=False)
+            estimator.fit(rows, **roles)
     summary = estimator.summary(**showing)
     if out:
         estimator.save(out)

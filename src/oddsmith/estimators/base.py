@@ -78,7 +78,7 @@ class Supervised(Fitted):
     drop: Any
     event: Any
     n_jobs: int | None
-    verbose: bool
+    verbose: bool | None
     fit_intercept: bool = True
     class_weight: Any = None
 

@@ -83,7 +83,7 @@ class Classifier(Predicting):
         max_iter: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self.prior, self.posterior, self.formula = prior, posterior, formula
         self.fit_intercept, self.class_weight = fit_intercept, class_weight
@@ -190,8 +190,9 @@ class LogisticRegression(Classifier):
         For posterior="mcmc".
     n_jobs : int, optional
         Threads. By default all that the machine, its quota and joblib allow.
-    verbose : bool
-        Show progress through files and Dask collections.
+    verbose : bool, optional
+        By default a call that passes two seconds shows its progress, on a terminal or in a
+        notebook. `True` shows it at once, and logs passes over files and Dask. `False` is silent.
 
     Examples
     --------

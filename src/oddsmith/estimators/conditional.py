@@ -74,7 +74,7 @@ class ConditionalLogisticRegression(InspectedRegression):
         max_iter: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self.prior, self.posterior, self.formula, self.event = prior, posterior, formula, event
         self.bounds = bounds

@@ -143,7 +143,7 @@ class GaussianClassifier(BaseDiscriminant):
         keep: Any = None,
         drop: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self.covariance, self.shrinkage, self.priors = covariance, shrinkage, priors
         self.formula, self.event, self.missing = formula, event, missing
@@ -181,7 +181,7 @@ class FisherDiscriminant(TransformerMixin, BaseDiscriminant):  # type: ignore[mi
         keep: Any = None,
         drop: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self.n_components, self.shrinkage, self.priors = n_components, shrinkage, priors
         self.formula, self.event, self.missing = formula, event, missing

@@ -72,7 +72,7 @@ class GLM(Regressing, InspectedRegression):
         max_iter: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self.family, self.link, self.dispersion = family, link, dispersion
         self.power, self.shape, self.fit_intercept = power, shape, fit_intercept

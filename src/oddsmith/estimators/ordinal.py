@@ -69,7 +69,7 @@ class OrdinalRegression(Predicting):
         max_iter: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self.link, self.order = link, order
         self.prior, self.posterior, self.formula = prior, posterior, formula

@@ -17,6 +17,7 @@ from oddsmith.posterior.evidence import UnsettledError, most_probable_theta
 from oddsmith.posterior.integration import at_mode, integrate
 from oddsmith.priors.lasso import Lasso
 from oddsmith.solvers import Result, StartError
+from oddsmith.sources.progress import begin_stage
 
 
 def fit(problem: Problem, describe: bool = True) -> Regression:
@@ -27,6 +28,7 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
     constraints = limited.asked(problem)
     try:
         if isinstance(problem.options.prior, Lasso):
+            begin_stage("Following the lasso's path")
             estimate = fit_lasso(problem, problem.options.prior)
         else:
             problem, estimate = _estimate(
@@ -60,6 +62,7 @@ def fit(problem: Problem, describe: bool = True) -> Regression:
 
 
 def _estimate(problem: Problem) -> tuple[Problem, Estimate]:
+    begin_stage("Finding the mode")
     problem, mode = first_mode(problem)
     if problem.relevance and mode.converged:
         problem, mode = estimates.pruned(problem, mode)
@@ -77,6 +80,7 @@ def _posterior(problem: Problem, mode: Result, refine: bool) -> Estimate:
     wanted = problem.options.posterior
     if not mode.converged or not (refine or len(problem.target.start) or wanted == "mcmc"):
         return estimates.laplace(problem, problem.objective, mode)
+    begin_stage("Approximating the posterior")
     try:
         best = most_probable_theta(problem.target, mode, refine, thorough=wanted == "ep")
         integral = integrate(best) if refine else at_mode(best)
@@ -87,4 +91,7 @@ def _posterior(problem: Problem, mode: Result, refine: bool) -> Estimate:
         else:
             estimate = estimates.laplace(problem, problem.objective, mode)
         return estimate if estimate.kind == "mcmc" else replace(estimate, stopped=UNSETTLED)
-    return estimates.sampled(problem, estimate, best) if wanted == "mcmc" else estimate
+    if wanted != "mcmc":
+        return estimate
+    begin_stage("Sampling")
+    return estimates.sampled(problem, estimate, best)

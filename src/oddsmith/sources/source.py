@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from oddsmith.arrays import Selection
+from oddsmith.sources.progress import count_step
 from oddsmith.sources.threads import share
 
 
@@ -126,6 +127,7 @@ def sum_blocks(function: Callable[[B], Any], size: int, chunk: B) -> Any:
 
 def sweep(source: Source[B], function: Callable[[B], Any], size: int) -> Any:
     """Add `function` over all blocks of at most `size` rows. It never sees an empty one."""
+    count_step()
     return source.sum(functools.partial(sum_blocks, function, size))
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oddsmith.arrays import Floats
+from oddsmith.sources.progress import count_step
 
 Density = Callable[[Floats], tuple[Floats, Floats]]
 """From points, one to a row, to their log densities and gradients."""
@@ -63,6 +64,7 @@ class Chains:
 
     def _move(self) -> float:
         """One trajectory of each chain. It gives the mean chance of acceptance."""
+        count_step()
         random, root = self.random, self.root
         position, gradient = self.position, self.gradient
         step = self.step * random.uniform(0.4, 1.6, (len(position), 1))
