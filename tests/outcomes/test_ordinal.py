@@ -123,6 +123,15 @@ def test_what_must_not_change_the_answer(prior):
     assert_allclose(weighted.posterior_.std, repeated.posterior_.std, **close)
 
 
+@pytest.mark.parametrize("prior", ["auto", None])
+def test_a_file_in_chunks_that_lack_classes(prior, tmp_path):
+    for k, part in ROWS.groupby("y"):
+        part.to_parquet(tmp_path / f"{k}.parquet", index=False)
+    found, expected = (fitted(rows=r, prior=prior) for r in (str(tmp_path / "*.parquet"), ROWS))
+    assert_allclose(found.posterior_.mean, expected.posterior_.mean, atol=1e-5)
+    assert_allclose(*(m.model_.statistics.parallel[0] for m in (found, expected)), rtol=1e-4)
+
+
 def test_an_offset_is_part_of_the_predictor():
     model = od.OrdinalRegression(prior=None).fit(X, Y)
     shifted = od.OrdinalRegression(prior=None).fit(X, Y, offset=0.7 * X[:, 1])

@@ -110,8 +110,8 @@ class Ordinal(Likelihood):
         return value, first, second
 
     @property
-    def ancillary(self) -> Floats | None:
-        return np.log(self.gaps) if self.classes > 2 else None
+    def ancillary(self) -> Floats:
+        return np.log(self.gaps)
 
     def with_ancillary(self, values: Floats) -> "Ordinal":
         return replace(self, gaps=np.exp(values))
@@ -157,10 +157,8 @@ class Ordinal(Likelihood):
         in_width, power = np.empty((3, 1, len(y))), np.broadcast_to(power, y.shape)
         for rows, nodes, a, logs in self._nodes(cavity[0], cavity[1], near):
             terms, derivatives = self._interval(a, y[rows])
-            (first, second, _), logs = (
-                derivatives(),
-                np.fmin(logs + power[rows] * terms.loss, 1e300),
-            )
+            first, second, _ = derivatives()
+            logs = np.fmin(logs + power[rows] * terms.loss, 1e300)
             mass = np.exp(logs.min(axis=0) - logs)
             mass /= mass.sum(axis=0)
             first, second = (np.where(mass > 0, part, 0.0) for part in (first, second))
@@ -204,13 +202,10 @@ class Ordinal(Likelihood):
         rest = [[bend + 2 * mixed + second, -mixed - second], [-mixed - second, second]]
         return np.array([-gradient[0] - first, first]), np.array(rest)
 
-    def _each_class(self, a: Array) -> list[Terms]:
-        labels = (namespace(a).full_like(a[0, :], k) for k in range(self.classes))
-        return [self.terms(a, y) for y in labels]
-
     def information(self, a: Array) -> RowCurvature:
         xp = namespace(a)
-        parts = (xp.exp(-loss) * gradient**2 for loss, gradient, _ in self._each_class(a))
+        each = (self.terms(a, xp.full_like(a[0, :], k)) for k in range(self.classes))
+        parts = (xp.exp(-loss) * gradient**2 for loss, gradient, _ in each)
         return RowCurvature(sum(xp.where(xp.isfinite(part), part, 0.0) for part in parts))
 
     def _below_cuts(self, a: Array) -> Array:
