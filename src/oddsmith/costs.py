@@ -18,7 +18,7 @@ MANY_ROWS = 4000
 SAMPLE_ROWS = 4000
 """The fewest rows on which the refinement of Laplace's approximation is tried."""
 
-REMEMBERED_CELLS = 2**25
+REMEMBERED_CELLS = 2**24
 """How many numbers the Hessians of past steps may hold, to accelerate the next."""
 
 FEW_DRAWN_CELLS = 2**26

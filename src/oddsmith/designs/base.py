@@ -31,7 +31,7 @@ class Profile(NamedTuple):
         entries = self.dense + self.sparse
         cached = max(256, min(2**20 / entries, 2**16, 2**17 / outputs))
         return int(
-            max(cached, min(2**19, (16 * self.width + 4 * result_cells / outputs) / entries))
+            max(cached, min(2**18, (16 * self.width + 4 * result_cells / outputs) / entries))
         )
 
 

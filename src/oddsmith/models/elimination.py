@@ -3,14 +3,13 @@
 import copy
 import functools
 import itertools
-from dataclasses import replace
 
 import numpy as np
 
 from oddsmith.arrays import Floats, Integers, Mask
 from oddsmith.covariance import SparseStructure
 from oddsmith.covariance.pattern import Pattern
-from oddsmith.designs import Explicit, Layout, Mixed, Rows
+from oddsmith.designs import Design, Explicit, Layout, Mixed, Rows, Shifted
 from oddsmith.objectives import Dataset
 from oddsmith.sources.source import Memory, blocks
 
@@ -56,24 +55,25 @@ def sparse_structure(data: Dataset, layout: Layout, outputs: int) -> SparseStruc
 def arranged(data: Dataset, pattern: Pattern) -> Dataset:
     """Rows in memory, in the order of their first level. A sweep then reads that factor's part of
     a matrix from end to end, and not at random."""
-    if not (
-        isinstance(data.source, Memory) and isinstance(design := data.source.chunk.design, Mixed)
-    ):
+    if not isinstance(data.source, Memory) or data.source.chunk.groups is not None:
         return data
-    rows, sizes = data.source.chunk, np.diff(design.entries.starts)
+    rows = data.source.chunk
+    dense, entries, shift = rows.design.compressed()
+    sizes, split = np.diff(entries.starts), dense.profile.width
     if not sizes.min() == sizes.max() > 0:  # a matrix, which names no factors
         return data
-    places = pattern.place[design.split :].astype(np.int32)
+    places = pattern.place[split:].astype(np.int32)
     places[places < pattern.head] = len(pattern.place)
-    firsts = functools.reduce(np.minimum, places[design.entries.columns].reshape(len(rows), -1).T)
+    firsts = functools.reduce(np.minimum, places[entries.columns].reshape(len(rows), -1).T)
     order = np.sort(firsts.astype(np.int64) << 32 | np.arange(len(rows))) & (2**32 - 1)
-    dense = np.empty((len(rows), design.split))
+    matrix, destinations = np.empty((len(rows), split)), np.empty_like(order)
+    destinations[order] = np.arange(len(rows))
     for part in blocks(len(rows), 2**13):
-        dense[part] = design.dense[part].matrix()
+        matrix[destinations[part]] = dense[part].matrix()
+    design: Design = Mixed(Explicit(matrix), entries[order], data.profile.tail)
+    vectors = (v if v is None else v[order] for v in (rows.target, rows.weight, rows.offset))
     moved = copy.copy(data)
-    moved.source = Memory(
-        replace(rows, design=Mixed(Explicit(dense), design.entries, design.tail))[order]
-    )
+    moved.source = Memory(Rows(design if shift is None else Shifted(design, shift), *vectors))
     return moved
 
 

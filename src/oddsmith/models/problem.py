@@ -117,8 +117,7 @@ def build_problem(frame: ModelFrame, likelihood: Likelihood, options: Options) -
     centre = np.zeros(layout.width) if likelihood.within_sets else _centre(data, layout, options)
     if sparse := choose_sparse(data, layout, likelihood, options):
         centre[sparse.pattern.order[sparse.pattern.head :]] = 0
-        data = arranged(data, sparse.pattern)
-    data = data.centred(centre)
+    data = arranged(data.centred(centre), sparse.pattern) if sparse else data.centred(centre)
     copies = counts_copies(frame, likelihood, options)
     observations = frame.require_rows().weight if copies else data.n_rows
 

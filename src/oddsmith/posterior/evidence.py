@@ -37,12 +37,17 @@ def most_probable_theta(
     if target.has_nuisance:  # its derivatives need a sweep
         state = _rematched(Conditional(target, state), refine=False)
     if _sweeps_are_expensive(target) and state.rows.origin.spread and not thorough:
-        laplace = settle(target, _with_spread(state, 0.0), refine=False, tolerance=ROUGH)
-        sampled = from_sample(target, laplace.matcher(refine=True), laplace.state.rows)
-        rows = laplace.state.rows.with_origin(spread=sampled.origin.spread if sampled else math.inf)
-        rows = sampled if sampled and refine else rows
-        state = replace(laplace.state, rows=rows.with_origin(doubt=laplace.doubt))
+        state = _from_laplace(target, state, refine)
     return settle(target, state, refine)
+
+
+def _from_laplace(target: Target, state: State, refine: bool) -> State:
+    """As far as Laplace's sites and a sample of the rows lead."""
+    laplace = settle(target, _with_spread(state, 0.0), refine=False, tolerance=ROUGH)
+    sampled = from_sample(target, laplace.matcher(refine=True), laplace.state.rows)
+    rows = laplace.state.rows.with_origin(spread=sampled.origin.spread if sampled else math.inf)
+    rows = sampled if sampled and refine else rows
+    return replace(laplace.state, rows=rows.with_origin(doubt=laplace.doubt))
 
 
 def settle(
@@ -55,8 +60,12 @@ def settle(
     cells = target.plan.structure.cells(
         target.plan.profile, target.plan.outputs, target.plan.n_rows
     )
-    depth = int(np.clip(costs.REMEMBERED_CELLS / cells, 1, 6))
-    mixer, expensive, sweeping = Anderson(depth), _sweeps_are_expensive(target), False
+    cells += 2 * target.plan.n_rows * bool(state.rows.origin.spread)  # the rows' sites
+    expensive, sweeping = _sweeps_are_expensive(target), False
+    depth = int(
+        np.clip(costs.REMEMBERED_CELLS / cells, not (expensive and state.rows.origin.spread), 6)
+    )
+    mixer = Anderson(depth)
 
     def is_stale(posterior: Conditional) -> bool:
         return _drift(posterior, expensive) > max(tolerance, NEGLIGIBLE)
@@ -66,13 +75,8 @@ def settle(
             before = after = Conditional(target, state)
             if not sweeping and (sweeping := is_stale(before)):
                 mixer = Anderson(depth)
-            if sweeping and expensive:  # so all else is settled between sweeps
-                fresh = _rematched(before, refine)
-                frozen, rough = _with_spread(fresh, 0.0), min(ROUGH, _drift(before, True) / 10)
-                inner = settle(
-                    target, frozen, refine, learn and not target.has_nuisance, max(tolerance, rough)
-                )
-                after = Conditional(target, replace(inner.state, rows=fresh.rows), like=inner)
+            if sweeping and expensive:
+                after = _swept_and_settled(before, refine, learn, tolerance)
             elif sweeping:
                 after = Conditional(target, _rematched(before, refine))
             image, residual = _stepped(before, after, learn)
@@ -90,6 +94,18 @@ def settle(
         else:
             state = mixer.following(state, image, residual)
     raise UnsettledError
+
+
+def _swept_and_settled(
+    before: Conditional, refine: bool, learn: bool, tolerance: float
+) -> Conditional:
+    """Where sweeps are expensive, all else is settled between them."""
+    target, fresh = before.target, _rematched(before, refine)
+    tolerance = max(tolerance, min(ROUGH, _drift(before, True) / 10))
+    inner = settle(
+        target, _with_spread(fresh, 0.0), refine, learn and not target.has_nuisance, tolerance
+    )
+    return Conditional(target, replace(inner.state, rows=fresh.rows), like=inner)
 
 
 def _sweeps_are_expensive(target: Target) -> bool:
