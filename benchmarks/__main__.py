@@ -10,6 +10,7 @@ from pathlib import Path
 from . import (
     coverage,
     csv_race,
+    default,
     gpu,
     grid,
     groups,
@@ -28,6 +29,7 @@ from . import (
 from .harness import Run
 
 SUITES = {
+    "default": default.TABLES,
     "headline": headline.TABLES,
     "models": models.TABLES,
     "groups": groups.TABLES,
@@ -81,7 +83,7 @@ def arguments():
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("names", nargs="*", default=["headline"], help="suites or cases; 'all' leaves out gpu")
+    add("names", nargs="*", default=["default"], help="suites or cases; 'all' leaves out gpu")
     add("--seed", type=int, default=0)
     add("--rows", type=float, default=1.0, help="multiplies the rows of the timed problems")
     add("--repeat", type=int, default=3, help="timed calls after the warm-up; the best counts")

@@ -63,20 +63,6 @@ def discriminants(run):
         yield versus(run, f"{name}, tall_scaled", lambda n=name: getattr(od, n)().fit(X, y), *peer)
 
 
-def default_fit(run):
-    """Beside the peer that also tunes its prior, though it gives no posterior."""
-    for n, p in [(700, 8), (500, 3000), (100_000, 100)]:
-        problem = dense(n, p, raw=True)(run.seed, run.rows)
-        solvers = {
-            f"LogisticRegressionCV, {name}": partial(
-                cross_validated(solver=name).fit, problem.X, problem.y
-            )
-            for name in ["lbfgs", *["newton-cholesky"] * (p < n)]
-        }
-        peer = fastest_of(run, task := f"Default fit, {shape(problem.X)}", solvers)
-        yield versus(run, task, fitter(problem, prior="auto"), *peer)
-
-
 def small_tables(run):
     for name in ["boot urine", "MASS birthwt", "MASS biopsy", "carData Mroz", "scikit-learn wine"]:
         X, y = real_table(name)
@@ -87,14 +73,6 @@ def small_tables(run):
         }
         peer = fastest_of(run, task := f"Default fit, {name}, {shape(X)}", solvers)
         yield versus(run, task, partial(logistic().fit, X, y), *peer)
-
-
-def default_cost(run):
-    for name in ["tall", "flights", "claims"]:
-        problem = WORKLOADS[name](run.seed, run.rows)
-        fixed = run.time(fitter(problem, posterior="laplace"))
-        ours = fitter(problem, prior="auto")
-        yield versus(run, f"Default fit, {name}", ours, "oddsmith, fixed prior, Laplace", fixed)
 
 
 def summary(run):
@@ -205,9 +183,7 @@ def command_line(run):
 
 CASES = [
     discriminants,
-    default_fit,
     small_tables,
-    default_cost,
     summary,
     firth,
     nuts,
