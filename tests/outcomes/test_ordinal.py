@@ -132,6 +132,12 @@ def test_a_file_in_chunks_that_lack_classes(prior, tmp_path):
     assert_allclose(*(m.model_.statistics.parallel[0] for m in (found, expected)), rtol=1e-4)
 
 
+def test_class_weights_follow_the_order():
+    model = od.OrdinalRegression(order=WORDS, class_weight={"best": 3}).fit(X, WORDS[Y])
+    expected = od.OrdinalRegression().fit(X, Y, np.where(Y == 4, 3, 1))
+    assert_allclose(model.posterior_.mean, expected.posterior_.mean)
+
+
 def test_an_offset_is_part_of_the_predictor():
     model = od.OrdinalRegression(prior=None).fit(X, Y)
     shifted = od.OrdinalRegression(prior=None).fit(X, Y, offset=0.7 * X[:, 1])

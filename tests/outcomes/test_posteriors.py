@@ -102,6 +102,6 @@ def test_random_intercepts_are_near_clmm(case):
     """That is a maximum and this is a mean, which differ most with wine's nine judges."""
     model = od.OrdinalRegression(case["link"], formula=case["formula"]).fit(table(case["table"]))
     summary = model.summary()
-    assert np.abs((summary["estimate"] - case["coef"]) / case["se"]).max() < 0.3
+    assert np.abs((summary["estimate"] - case["coef"]) / case["se"]).max() < 0.15
     assert_allclose(summary["std"], case["se"], rtol=0.1)
     assert_allclose(model.variance_components()["estimate"], case["sd"], rtol=0.12)

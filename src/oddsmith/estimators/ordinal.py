@@ -59,6 +59,7 @@ class OrdinalRegression(Predicting):
         posterior: str = "auto",
         formula: str | None = None,
         bounds: Any = None,
+        class_weight: Any = None,
         missing: str = "auto",
         categorical: Any = None,
         keep: Any = None,
@@ -71,7 +72,7 @@ class OrdinalRegression(Predicting):
         n_jobs: int | None = None,
         verbose: bool | None = None,
     ) -> None:
-        self.link, self.order = link, order
+        self.link, self.order, self.class_weight = link, order, class_weight
         self.prior, self.posterior, self.formula = prior, posterior, formula
         self.bounds = bounds
         self.missing, self.categorical, self.keep, self.drop = missing, categorical, keep, drop
