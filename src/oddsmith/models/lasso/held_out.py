@@ -5,6 +5,7 @@ taken as c Σ φ² / var φ over the coefficients in use, as in approximate mess
 makes the rows' leverages add up to the degrees of freedom.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,6 +38,7 @@ class _Fit(NamedTuple):
     columns: Integers
     values: Floats
     bends: Floats  # the penalty's curvature, which is infinite at a limit
+    thresholds: Floats  # its gradient, unless it is smooth at zero
     likelihood: Likelihood
 
     @classmethod
@@ -51,8 +53,11 @@ class _Fit(NamedTuple):
             np.where((norms.lower < v) & (v < norms.upper), bends, np.inf),
             norms.index < size,
         )
+        thresholds = solution.rate * norms.spread(norms.weights * (norms.sizes == 1))
         likelihood = likelihood if own.all() else likelihood.with_ancillary(solution.point[size:])
-        return cls(*np.divmod(norms.index[own], width), v[own], bends[own], likelihood)
+        return cls(
+            *np.divmod(norms.index[own], width), v[own], bends[own], thresholds[own], likelihood
+        )
 
 
 def optimism(loss: Loss, norms: Norms, solutions: Iterable[Solution], copies: bool) -> Floats:
@@ -88,21 +93,20 @@ class _LeaveOneOut:
     variances: Floats | None
 
     def __call__(self, sample: Dataset) -> list[float]:
-        return list(
-            sample.source.sum(partial(self._of_rows, self.total_weight / sample.total_weight))
-        )
+        scale = self.total_weight / sample.total_weight
+        return list(sample.source.sum(partial(self._of_rows, scale)))
 
     def _of_rows(self, scale: float, rows: Rows) -> list[float]:
-        columns = np.unique(np.concatenate([[0], *(fit.columns for fit in self.fits)]))
-        design = selected(rows.design, columns)
+        """`scale` is how many rows each stands for."""
+        used = np.unique(np.concatenate([[0], *(fit.columns for fit in self.fits)]))
+        design = selected(rows.design, used)
         design = design if isinstance(design, Mixed) else Explicit(to_host(design.matrix()))
-        y, seen = to_host(rows.target), replace(rows, design=design).informative()
+        y, offset = to_host(rows.target), 0 if rows.offset is None else to_host(rows.offset)
         weight = np.ones(len(y)) if rows.weight is None else to_host(rows.weight)
-        if self.variances is None or seen is not design:
-            variances = seen.adjoint(weight[None], squared=True)[0] / weight.sum()
-        else:
-            variances = np.append(1, self.variances[columns[1:]])
-        variances, marks = np.where(variances > 0, variances, np.inf), _marks(seen, variances)
+        known = None if self.variances is None else self.variances[used]
+        columns = _Columns.of(
+            replace(rows, design=design), weight, known, 0 in self.fits[0].columns
+        )
         power = (np.minimum(weight, 1) if self.copies else weight) / self.dispersion
         counts, outputs, found = (
             weight * scale / self.dispersion,
@@ -110,42 +114,84 @@ class _LeaveOneOut:
             [],
         )
         step = max(1, _CELLS // (outputs * len(y)))
-        for fits in (self.fits[start : start + step] for start in range(0, len(self.fits), step)):
-            coefficients, spreads = np.zeros((2, len(fits), outputs, len(columns)))
-            places = [np.searchsorted(columns, fit.columns) for fit in fits]
-            shares = [_shares(fit, marks[own]) for fit, own in zip(fits, places, strict=True)]
-            for i, (fit, own) in enumerate(zip(fits, places, strict=True)):
-                coefficients[i, fit.outputs, own] = fit.values
-                spreads[i, fit.outputs, own] = shares[i] / variances[own]
-            a = design.apply(coefficients.reshape(-1, len(columns))).reshape(len(fits), outputs, -1)
-            a += 0 if rows.offset is None else to_host(rows.offset)
-            shapes = seen.apply(spreads.reshape(-1, len(columns)), squared=True).reshape(a.shape)
-            for fit, own, share, here, shape in zip(fits, places, shares, a, shapes, strict=True):
-                loss, gradient, curvature = fit.likelihood.terms(here, y)
-                bend, ridges = (
-                    np.maximum(curvature().diagonal, 0),
-                    fit.bends * share / variances[own],
+        for start in range(0, len(self.fits), step):
+            fits = [
+                fit._replace(columns=np.searchsorted(used, fit.columns))
+                for fit in self.fits[start : start + step]
+            ]
+            a = _applied(design, fits, [fit.values for fit in fits], squared=False) + offset
+            terms = [fit.likelihood.terms(here, y) for fit, here in zip(fits, a, strict=True)]
+            bends = [np.maximum(own.curvature().diagonal, 0) for own in terms]
+            typical = [
+                np.sqrt((own.gradient * power) ** 2 @ counts / counts.sum()) for own in terms
+            ]
+            shares = list(map(columns.shares, fits, typical, (bend @ counts for bend in bends)))
+            spreads = [
+                own / columns.variances[fit.columns] for fit, own in zip(fits, shares, strict=True)
+            ]
+            shapes = _applied(columns.design, fits, spreads, squared=True)
+            for i, (fit, shape) in enumerate(zip(fits, shapes, strict=True)):
+                ridges = fit.bends * spreads[i]
+                c = _scale(
+                    bends[i] * counts,
+                    bends[i] * shape * power,
+                    shape,
+                    fit.outputs,
+                    ridges,
+                    shares[i],
                 )
-                c = _scale(bend * counts, bend * shape * power, shape, fit.outputs, ridges, share)
-                after = fit.likelihood.terms(here + c * shape * power * gradient, y).loss
-                found.append(
-                    float(np.nan_to_num((after - loss).ravel() @ counts, nan=np.inf, posinf=np.inf))
-                )
+                after = fit.likelihood.terms(a[i] + c * shape * power * terms[i].gradient, y).loss
+                gap = float((after - terms[i].loss).ravel() @ counts)
+                found.append(math.inf if math.isnan(gap) else gap)
         return found
 
 
-def _marks(design: Design, variances: Floats) -> Floats:
-    """A number for each column, which is the same for copies in any unit."""
-    probe = np.random.default_rng(0).standard_normal((1, len(design)))
-    marks = np.abs(design.adjoint(probe - probe.mean())[0]) / np.sqrt(variances)
-    return np.where(marks > 1e-6, marks.round(8), -np.arange(len(marks)) - 1)
+def _applied(design: Design, fits: list[_Fit], values: list[Floats], squared: bool) -> Floats:
+    """The design times each fit's `values`, with the shape (fits, outputs, rows)."""
+    stack = np.zeros((len(fits), fits[0].likelihood.outputs, design.profile.width))
+    for own, fit, numbers in zip(stack, fits, values, strict=True):
+        own[fit.outputs, fit.columns] = numbers
+    product = design.apply(stack.reshape(-1, stack.shape[-1]), squared)
+    return np.asarray(product).reshape(*stack.shape[:2], -1)
 
 
-def _shares(fit: _Fit, marks: Floats) -> Floats:
-    """Each coefficient's share of a degree of freedom. Copies of a column have one between them."""
-    moving = fit.bends < np.inf
-    _, which = np.unique(marks + 1j * fit.outputs, return_inverse=True)
-    return np.asarray(moving / np.bincount(which, moving).clip(1)[which])
+class _Columns(NamedTuple):
+    """Those in use, as the likelihood sees them beside any intercept."""
+
+    design: Design
+    variances: Floats
+    marks: Floats  # which are the same for copies in any unit
+    peaks: Floats  # the root of the kurtosis, from the share of rows off the commonest value
+
+    @classmethod
+    def of(cls, rows: Rows, weight: Floats, known: Floats | None, centre: bool) -> "_Columns":
+        design, shares = rows.informative(), weight / weight.sum()
+        off = design.mismatches(
+            design[np.linspace(0, len(rows) - 1, 63).astype(int)].medians(None), shares
+        )
+        if centre:
+            design = design.centred(np.append(0, design.adjoint(shares[None])[0, 1:]))
+        if known is None or not centre:
+            known = design.adjoint(shares[None], squared=True)[0]
+        variances = np.append(1, np.where(known > 0, known, np.inf)[1:])
+        probe = np.random.default_rng(0).standard_normal((1, len(design)))
+        marks = np.abs(design.adjoint(probe - probe.mean())[0]) / np.sqrt(variances)
+        marks = np.where(marks > 1e-6, marks.round(8), -np.arange(len(marks)) - 1)
+        return cls(design, variances, marks, np.clip(off, 1 / len(rows), 1 / 3) ** -0.5)
+
+    def shares(self, fit: _Fit, gradient: Floats, precision: Floats) -> Floats:
+        """Each coefficient's share of a degree of freedom, given each output's typical `gradient`
+        in a row and its summed curvature.
+
+        Copies of a column have one between them. And a coefficient that a row would take to zero
+        stops there, unless it is pulled out on the other side. A rare column's often is so taken.
+        """
+        moving, std = fit.bends < np.inf, np.sqrt(self.variances[fit.columns])
+        _, copies = np.unique(self.marks[fit.columns] + 1j * fit.outputs, return_inverse=True)
+        pull = gradient[fit.outputs] * self.peaks[fit.columns]
+        to_zero = np.bincount(copies, np.abs(fit.values) * std)[copies] * precision[fit.outputs]
+        lost = np.nan_to_num(np.clip(pull - to_zero, 0, 2 * fit.thresholds / std) / pull)
+        return np.asarray(moving / np.bincount(copies, moving).clip(1)[copies] * (1 - lost))
 
 
 def _scale(
