@@ -32,12 +32,10 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     if options.tol or not options.bayesian:  # standard errors are read to more digits
         plan = replace(plan, slack=0.0)
     slack = plan.slack
-    if (
-        options.posterior == "auto"
-        and not options.tol
-        and len(problem.target.start)
-        and (isinstance(plan.structure, SparseStructure) or not plan.structure.exact)
-    ):
+    tame = plan.sample_statistics and plan.sample_statistics.low_leverage
+    wide = (tame and problem.start.size > 200) or isinstance(plan.structure, SparseStructure)
+    learns = options.posterior == "auto" and len(problem.target.start) and not options.tol
+    if learns and (wide or not plan.structure.exact):
         plan = replace(plan, slack=problem.start.size / 100)  # EP's sweeps go on from here
     search = find_mode if options.bayesian or options.prior is None else firth_mode
 

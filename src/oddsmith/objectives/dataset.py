@@ -118,7 +118,7 @@ class Dataset:
 
         def shares(data: Dataset, values: Floats) -> Floats:
             counts = data.sweep(lambda rows: rows.design.mismatches(values, _weight(rows)))
-            return np.where(columns, counts / data.total_weight, 1)
+            return np.asarray(counts / data.total_weight)
 
         def glance(sample: Dataset) -> tuple[Floats, Floats, bool]:
             values = sample.source.sum(
@@ -126,9 +126,18 @@ class Dataset:
             )
             return values, shares(sample, values), sample.n_rows == n_rows
 
-        n_rows = self.n_rows
-        values, found, whole = self.on_sample(1000, glance)
-        return np.minimum(found if whole or found.min() > 0.6 else shares(self, values), 0.5)
+        n_rows, known = self.n_rows, self._minorities
+        if not known:
+            known.update(
+                zip(("values", "shares", "whole"), self.on_sample(1000, glance), strict=True)
+            )
+        if not known["whole"] and known["shares"][columns].min(initial=1) <= 0.6:
+            known.update(shares=shares(self, known["values"]), whole=True)
+        return np.where(columns, np.minimum(known["shares"], 0.5), 0.5)
+
+    @functools.cached_property
+    def _minorities(self) -> dict[str, Any]:
+        return {}
 
     def centred(self, centre: Floats) -> "Dataset":
         """What is already known is carried over, and not read again."""
@@ -140,6 +149,8 @@ class Dataset:
         for name, known in vars(self).items():
             if isinstance(known, Moments):
                 vars(moved)[name] = known.centred(centre)
+            elif name == "_minorities" and known.get("whole"):  # a sample's values would move
+                vars(moved)[name] = known
             elif name == "_reserve":
                 vars(moved)[name] = known.map(shift)
         return moved
