@@ -129,7 +129,7 @@ class Gram(Model):
     def learn(self, step: Floats, change: Floats) -> None:
         expected = (self.gram @ step.astype(self.gram.dtype)).astype(float)
         found, foretold = change @ step, expected @ step
-        if foretold > 1e-20 and found < 5 * foretold:
+        if foretold > 1e-20:
             if found < foretold / 5:  # Powell's damping keeps it positive
                 share = 0.8 * foretold / (foretold - found)
                 change, found = share * change + (1 - share) * expected, foretold / 5
