@@ -121,7 +121,7 @@ def test_report_and_export(command, tmp_path):
     ("line", "words"),
     [
         ("fit data.csv --target evnt", "Did you mean 'event'"),
-        ("fit data.csv --target count", "softmax for class codes, poisson for counts"),
+        ("fit data.csv --target count", "ordinal for grades, poisson for counts"),
         ("fit data.csv", "--target"),
         ("fit absent.csv --target y", "no file absent.csv"),
         ("fit data.csv --target event --model lda --prior none", "--prior has no effect"),

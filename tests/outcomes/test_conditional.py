@@ -195,3 +195,17 @@ def test_many_sets_take_the_short_cuts_and_give_the_same(prior):
     rows = plain.matched(20_000, (2, 6), 2)
     full = fitted(rows, prior=prior, tol=1e-10, posterior="ep" if prior else "auto")
     assert_same(fitted(rows, prior=prior), full, 0.02)
+
+
+def test_the_lasso_chooses_a_rate_that_suits_new_pairs():
+    random = np.random.default_rng(1)
+    columns, pairs = random.normal(size=(2300, 100)), np.arange(2300) // 2
+    utility = (0.6 * columns[:, :5].sum(axis=1) + random.gumbel(size=2300)).reshape(-1, 2)
+    y = utility.argsort(axis=1).ravel()
+
+    def held_out(rate):
+        model = od.ConditionalLogisticRegression(od.Lasso(rate))
+        model.fit(columns[:300], y[:300], groups=pairs[:300])
+        return -model.score(columns[300:], y[300:], groups=pairs[300:])
+
+    assert held_out("auto") < 1.2 * min(map(held_out, (4.0, 7.0, 12.0)))

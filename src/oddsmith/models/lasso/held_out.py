@@ -113,7 +113,7 @@ class _LeaveOneOut:
             self.fits[0].likelihood.outputs,
             [],
         )
-        step = max(1, _CELLS // (outputs * len(y)))
+        step, freedom = max(1, _CELLS // (outputs * len(y))), rows.freedom()
         for start in range(0, len(self.fits), step):
             fits = [
                 fit._replace(columns=np.searchsorted(used, fit.columns))
@@ -134,7 +134,7 @@ class _LeaveOneOut:
                 ridges = fit.bends * spreads[i]
                 c = _scale(
                     bends[i] * counts,
-                    bends[i] * shape * power,
+                    bends[i] * shape * power / freedom,
                     shape,
                     fit.outputs,
                     ridges,
