@@ -45,7 +45,7 @@ class Threshold(ABC):
         """The log-odds of E F(a) for a Gaussian a."""
         xp = namespace(mean)
         if rarer := self.smoothed_log_cdf(-xp.abs(mean), variance):
-            return xp.sign(mean) * (xp.log1p(-xp.exp(rarer[0])) - rarer[0])
+            return _odds(mean, rarer[0])
 
         def integral(rule: tuple[Floats, Floats], mean: Array, variance: Array) -> Array:
             yes = no = xp.full_like(mean, -math.inf)
@@ -57,6 +57,11 @@ class Threshold(ABC):
 
         fine = functools.partial(integral, trapezoid(241))
         return _amended(integral(hermite(7), mean, variance), mean, variance, variance > 0.02, fine)
+
+
+def _odds(mean: Array, log_rarer: Array) -> Array:
+    xp = namespace(mean)
+    return xp.sign(mean) * (xp.log1p(-xp.exp(log_rarer)) - log_rarer)
 
 
 def _amended(
@@ -105,17 +110,18 @@ class Logit(Threshold):
         count = int(xp.count_nonzero(wide))
         if 3 * count > math.prod(wide.shape) or (count and wide.shape != mean.shape):
             return self._by_mixture(mean, variance)
-        jet = self._by_nodes(mean, xp.where(wide, 0.0, variance) if count else variance)
+        narrow = xp.where(wide, 0.0, variance) if count else variance
+        widest = float(xp.max(narrow))
+        nodes = 4 if widest < 0.06 else 6 if widest < 0.2 else 8 if widest < 0.45 else 12
+        jet = self._by_nodes(mean, narrow, nodes)
         if count:
             for part, own in zip(jet, self._by_mixture(mean[wide], variance[wide]), strict=True):
                 part[wide] = own
         return jet
 
-    def _by_nodes(self, mean: Array, variance: Array) -> Jet:
+    def _by_nodes(self, mean: Array, variance: Array, count: int = 12) -> Jet:
         """Gauss-Hermite quadrature, with exp(mean) taken out of the sum so that tails hold."""
         xp = namespace(mean)
-        widest = float(xp.max(variance))
-        count = 4 if widest < 0.06 else 6 if widest < 0.2 else 8 if widest < 0.45 else 12
         nodes, weights = _as_first_axis(hermite(count), mean)
         below = xp.minimum(mean, 0.0)
         rest = xp.exp(nodes * xp.sqrt(variance) + (below - mean))
@@ -160,12 +166,9 @@ class Logit(Threshold):
         lean = 2 / (1 + xp.exp(mean)) - 1  # 1 − 2σ(μ)
         series = mean + variance * lean * (0.5 - 0.25 * variance * (1 - lean * lean))
         # Each row gets the rule for its own variance, whatever rows it comes with.
+        between = (variance > 0.06) & (variance <= _FOR_NODES)
         odds = _amended(
-            series,
-            mean,
-            variance,
-            (variance > _FOR_SERIES) & (variance <= _FOR_NODES),
-            super().log_odds,
+            series, mean, variance, between, lambda a, v: _odds(a, self._by_nodes(-abs(a), v)[0])
         )
         return _amended(odds, mean, variance, variance > _FOR_NODES, super().log_odds)
 
