@@ -9,6 +9,9 @@ SMALL_PASS = 1e6
 SMALL_HESSIAN = 3e7
 """The same for gathering and inverting a Hessian."""
 
+ROUNDED_WIDTH, ROUNDED_CELLS = 512, 2**23
+"""From this size, a search over a dense design is quicker by way of a 16-bit copy."""
+
 LOOSE = 1e-3
 """The default tolerance on a large problem's summed objective."""
 

@@ -99,6 +99,37 @@ def standardise(
             target[j] = (row[j] - shift - across[j]) * (scale * right[j])
 
 
+@compiled
+def extend_reach(matrix: Floats, flipped: bool, centre: Floats, reach: Floats) -> None:
+    """Raise `reach` to each column's greatest distance from its centre. Positive floats are in the
+    order of their bits, which compare faster and put NaN last."""
+    bits = reach.view(np.int64)
+    for i in range(len(matrix)):
+        line = np.ascontiguousarray(matrix[i])
+        if flipped:
+            farthest = bits[i]
+            for j in range(len(line)):
+                farthest = max(farthest, np.float64(abs(line[j] - centre[i])).view(np.int64))
+            bits[i] = farthest
+        else:
+            for j in range(len(line)):
+                bits[j] = max(bits[j], np.float64(abs(line[j] - centre[j])).view(np.int64))
+
+
+@compiled
+def round_off(matrix: Floats, flipped: bool, centre: Floats, scale: Floats, out: Integers) -> None:
+    """Write the whole numbers nearest to (X − centre) · scale, where X is M or, `flipped`, Mᵀ."""
+    for i in range(len(matrix)):
+        line = np.ascontiguousarray(matrix[i])
+        if flipped:
+            for j in range(len(line)):
+                out[j, i] = np.int32(np.rint((line[j] - centre[i]) * scale[i]))
+        else:
+            target = out[i]
+            for j in range(len(line)):
+                target[j] = np.int32(np.rint((line[j] - centre[j]) * scale[j]))
+
+
 # The sparse kernels take compressed rows. Factor codes have no `data`: every entry is one.
 
 

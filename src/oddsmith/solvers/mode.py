@@ -19,6 +19,7 @@ from oddsmith.solvers.descent import Result
 from oddsmith.solvers.joint import jointly
 from oddsmith.solvers.plan import Plan
 from oddsmith.solvers.projected import constrained_mode
+from oddsmith.solvers.rounding import by_way_of_rounding
 
 PATIENCE = 30
 """A search that takes more steps than this is probably creeping along the edge."""
@@ -60,7 +61,9 @@ def _search(plan: Plan, objective: Objective, start: Floats, after: Result | Non
     if plan.constraints:
         result = constrained_mode(plan, objective, start, after)
     else:  # with slack, the Hessian is gathered a step early, and its Newton step does the rest
-        result = plan.minimise(objective, start, max(plan.tolerance, 2 * plan.slack), after)
+        tolerance = max(plan.tolerance, 2 * plan.slack)
+        quick = None if after else by_way_of_rounding(plan, objective, start, tolerance)
+        result = quick or plan.minimise(objective, start, tolerance, after)
         if not plan.point_only:
             result = plan.finish(objective, result, max(plan.tolerance, plan.slack))
     if plan.point_only or (result.converged and (plan.concave or _is_definite(objective, result))):

@@ -36,6 +36,10 @@ class _Memory:
             if (secant := float(np.vdot(step, turn))) > 0:
                 self.pairs.append((step, turn, secant))
 
+    def interrupt(self) -> None:
+        """The next gradient is of another function, so it makes no pair."""
+        self._before = None
+
     def solve(self, gradient: Floats, covariance: Covariance) -> Floats:
         """Nocedal's two loops, around `covariance`."""
         vector, shares = gradient.copy(), []
@@ -178,6 +182,10 @@ class QuasiNewton(Method):
             return 0.0
         bound = (gradient**2 / np.where(precision > 0, precision, np.inf)).sum() / 2
         return float(bound) / (1 if best is LowRank or parted else 30)
+
+    def carry_over(self) -> None:
+        """Keep what it has learnt, for an objective that differs by rounding."""
+        self._memory.interrupt()
 
     def _following(self) -> Preconditioner:
         return self._schedule[min(self._stage + 1, len(self._schedule) - 1)]
