@@ -208,7 +208,7 @@ def test_limits_take_no_later_rows():
     model = od.LogisticRegression(formula="event ~ x", bounds={"x": (0, None)})
     earlier = model.fit(TABLE).posterior_
     for later in (
-        model.partial_fit,
+        lambda rows: model.partial_fit(rows),
         od.LogisticRegression(earlier).fit,
         od.LogisticRegression(formula="event ~ bin(x, monotone='increasing')").partial_fit,
     ):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, sparse, special, stats
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimator
 
 import oddsmith as od
 from oddsmith import costs
@@ -237,6 +238,11 @@ def test_copies_constants_and_noise():
     np.testing.assert_allclose(more.predict_proba(copied), plain.predict_proba(X), atol=1e-8)
     alone = od.LogisticRegression(od.Lasso()).fit(np.ones((200, 1)), y)
     assert alone.predict_proba([[1.0]])[0, 1] == pytest.approx(y.mean())
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.errors.Notice")
+def test_scikit_learns_conventions():
+    check_estimator(od.LogisticRegression(od.Lasso()))
 
 
 def test_a_search_can_vary_the_rate():

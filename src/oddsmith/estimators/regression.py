@@ -9,6 +9,7 @@ from oddsmith.arrays import Array, Floats, namespace, to_device
 from oddsmith.designs import Rows
 from oddsmith.errors import InputError, notify
 from oddsmith.estimators.base import Supervised, squeezed
+from oddsmith.estimators.updating import IfUpdatable, NotUpdatableError, require_updatable
 from oddsmith.features.formula import has_groups
 from oddsmith.features.model_frame import ModelFrame, continued, learn_frame, read_frame
 from oddsmith.features.target import Target
@@ -22,7 +23,6 @@ from oddsmith.models.predict import PerRow
 from oddsmith.models.problem import build_problem
 from oddsmith.models.regression import Regression
 from oddsmith.models.thresholds import posterior_of
-from oddsmith.priors.lasso import Lasso
 from oddsmith.sources.data_source import DataSource
 
 
@@ -30,18 +30,6 @@ def _require_same_classes(target: Target, classes: Any) -> None:
     everyone = list(range(len(target.names)))
     if classes is not None and sorted(map(target.position, classes)) != everyone:
         raise InputError("`classes` is not the same as on the first call.")
-
-
-_NOT_UPDATABLE = (
-    "The lasso, bounds and monotone terms need all the rows at once, so they go with neither "
-    "`partial_fit` nor an earlier posterior as the prior. `fit` reads files and Dask in chunks."
-)
-
-
-def _require_updatable(options: Options, earlier: Regression | None) -> None:
-    limited = earlier and (earlier.limits or earlier.path)
-    if limited or options.bounds or isinstance(options.prior, Lasso):
-        raise InputError(_NOT_UPDATABLE)
 
 
 def _check_exposure(likelihood: Likelihood, exposure: Any) -> None:
@@ -188,7 +176,7 @@ class BaseRegression(Supervised):
         }
         with self._reading(X) as data_source:
             if earlier := self._earlier():
-                _require_updatable(options, earlier)
+                require_updatable(self, earlier)
                 earlier, frame = online.with_new_levels(
                     earlier, self._carrying_on(earlier, data_source, roles)
                 )
@@ -202,6 +190,7 @@ class BaseRegression(Supervised):
             self._adopt(model, data_source)
         return self
 
+    @IfUpdatable
     def partial_fit(
         self,
         X: Any,
@@ -230,7 +219,7 @@ class BaseRegression(Supervised):
             )
         roles = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         model = self._fitted or self._earlier()
-        _require_updatable(options, model)
+        require_updatable(self, model)
         if model and not model.statistics.n_rows:  # it knows only the classes, so it starts afresh
             classes = model.schema.target.classes if classes is None else classes
             model = None
@@ -242,7 +231,7 @@ class BaseRegression(Supervised):
                 request = self._request(self._labels, not options.bayesian, classes, online=True)
                 frame = learn_frame(data_source, roles, request)
                 if getattr(frame.schema.encoder, "monotone", None):
-                    raise InputError(_NOT_UPDATABLE)
+                    raise NotUpdatableError
                 if self.prior is None and not options.grouped:
                     self._adopt(
                         fit(build_problem(frame, self._likelihood_for(frame, roles), options)),

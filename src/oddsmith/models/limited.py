@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.arrays import Floats
-from oddsmith.covariance import Full
-from oddsmith.errors import InputError, listed
+from oddsmith.covariance import Full, Structure
+from oddsmith.errors import InputError, TooLargeError, listed
 from oddsmith.models.bounds import Limit, limits_of
 from oddsmith.models.feasibility import reduced
 from oddsmith.models.problem import Problem
-from oddsmith.models.structure import require_full
+from oddsmith.models.structure import LARGEST_MATRIX, choose_structure
 from oddsmith.objectives.constraints import Constraints
 
 
@@ -47,12 +47,29 @@ def constrained(problem: Problem, constraints: Constraints) -> Problem:
         )
     plan = replace(target.plan, constraints=constraints or None)
     if constraints and not plan.structure.exact:
-        remedy = "Limits need it. Lasso(rate=0, ridge=...) takes them at any size."
-        require_full(problem.data, plan.outputs, remedy)
-        plan = replace(plan, structure=Full)
+        plan = replace(plan, structure=_exact_structure(problem))
     shared = None if options.bounds else problem.shared  # those are on what sums to zero
     target = replace(target, prior=prior, plan=plan)
     return replace(problem, target=target, start=fixed.project(problem.start), shared=shared)
+
+
+def _exact_structure(problem: Problem) -> Structure:
+    """A site narrows the covariance along a combination, so all of it must be known."""
+    data, likelihood = problem.data, problem.target.loss.likelihood
+    try:
+        options = replace(problem.options, posterior="ep")
+        structure = choose_structure(data, likelihood, options, problem.objective.penalty)
+    except TooLargeError:
+        structure = Full
+    if (
+        structure is Full
+        and max(1, likelihood.outputs - 1) * data.profile.width - data.profile.tail > LARGEST_MATRIX
+    ):
+        raise TooLargeError(
+            f"Under this prior, limits need the full covariance, and so at most {LARGEST_MATRIX:,} "
+            "coefficients. Lasso(rate=0, ridge=...) takes them at any size."
+        )
+    return structure
 
 
 def _require_suited(problem: Problem) -> None:

@@ -17,6 +17,7 @@ from oddsmith.features.model_frame import ModelFrame
 from oddsmith.likelihoods import Binomial, LabelNoise, Likelihood
 from oddsmith.likelihoods.families import Family
 from oddsmith.models import groups
+from oddsmith.models.bounds import bounds_intercept
 from oddsmith.models.data import centre_of, dataset
 from oddsmith.models.elimination import arranged
 from oddsmith.models.options import Options
@@ -284,9 +285,7 @@ def _centre(data: Dataset, layout: Layout, options: Options) -> Floats:
     placed = isinstance(prior, Gaussian) or bool(
         isinstance(prior, Normal) and prior.intercept_precision
     )
-    placed |= isinstance(prior, Lasso) and any(
-        str(n).endswith("Intercept") for n in options.bounds or ()
-    )
+    placed |= isinstance(prior, Lasso) and bounds_intercept(options.bounds)
     if options.automatic:
         movable |= layout.roles == Role.PAIR
     else:

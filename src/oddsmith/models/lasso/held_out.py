@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -146,7 +146,7 @@ class _LeaveOneOut:
         return found
 
 
-def _applied(design: Design, fits: list[_Fit], values: list[Floats], squared: bool) -> Floats:
+def _applied(design: Design, fits: list[_Fit], values: list[Any], squared: bool) -> Floats:
     """The design times each fit's `values`, with the shape (fits, outputs, rows)."""
     stack = np.zeros((len(fits), fits[0].likelihood.outputs, design.profile.width))
     for own, fit, numbers in zip(stack, fits, values, strict=True):

@@ -21,6 +21,9 @@ HORIZONS = (12, 9, 7, 5, 4)
 SURPLUS, FEWEST = 2.2, 10
 """There are so many candidates for each group that is foreseen to enter, and so many more."""
 
+MARGIN = 0.85
+"""How near to the rate an interpolated threshold may come, for a solution to pass unchecked."""
+
 
 def at_rest(loss: Loss, plan: Plan, norms: Norms, start: Floats) -> Solution:
     """With each penalised group as near to zero as it may be, at the least rate that holds it."""
@@ -50,15 +53,10 @@ def follow(
             found = [newton.solve(rate, tolerance) for rate in rates[:horizon]]
             sound, checked = _checked(newton.working, norms, groups, found, known[-1], tolerance)
             yield from sound
-            known, rates, near = (
-                [known[-1], checked],
-                rates[len(sound) :],
-                (sound or found)[-1 if sound else 0].point,
-            )
-            missed = _entering(norms, groups, checked)
-            wanted = _strongest(missed, _thresholds(norms, checked), 2 * groups.sum()) | (
-                wanted & (not sound)
-            )
+            known, rates = [known[-1], checked], rates[len(sound) :]
+            near, missed = found[max(len(sound) - 1, 0)].point, _entering(norms, groups, checked)
+            wanted &= not sound  # it grows until a rate is passed, so the search must end
+            wanted |= _strongest(missed, _thresholds(norms, checked), 2 * groups.sum())
             if missed.any() or not len(rates):
                 break
         del newton  # and its copy of the columns, before the next is made
@@ -73,7 +71,11 @@ def _checked(
     tolerance: float,
 ) -> tuple[list[Solution], Solution]:
     """The solutions up to the first that another group would enter, and the last whose gradient
-    was looked at."""
+    was looked at.
+
+    Under a loose tolerance that is just the last. Gradients are nearly lines in the rate, so what
+    is zero at both ends of a run has next to nothing to gain in between.
+    """
     if found[-1].gradient is None:
         looked = found if tolerance < costs.LOOSE else found[-1:]
         gradients = working.gradients([own.point for own in looked])
@@ -86,20 +88,18 @@ def _checked(
         if own.gradient is not None:
             if (missed if own is last else _entering(norms, groups, own)).any():
                 return found[:count], own
-        # Gradients are nearly lines, so what is zero at both ends has next to nothing to gain.
-        elif (
-            missed.any() and _between(norms, before, last, own.rate)[missed].max() > 0.85 * own.rate
-        ):
+        elif missed.any() and _nears(norms, before, last, own.rate)[missed].any():
             return found[:count], last
     return found, last
 
 
-def _between(norms: Norms, before: Solution, after: Solution, rate: float) -> Floats:
-    """The thresholds at a rate, if the gradient goes in a line from one solution to the other."""
+def _nears(norms: Norms, before: Solution, after: Solution, rate: float) -> Mask:
+    """The groups that come near to a rate, if the gradient goes in a line between the solutions."""
     assert before.gradient is not None
     assert after.gradient is not None
     share = (rate - after.rate) / (before.rate - after.rate) if before.rate > rate else 0.0
-    return norms.thresholds((share * before.gradient + (1 - share) * after.gradient)[norms.index])
+    gradient = share * before.gradient + (1 - share) * after.gradient
+    return norms.thresholds(gradient[norms.index]) > MARGIN * rate
 
 
 def _entering(norms: Norms, groups: Mask, solution: Solution) -> Mask:

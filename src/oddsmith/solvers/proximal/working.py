@@ -59,7 +59,7 @@ class WorkingSet:
             if (passes := gram_passes(plan, len(own))) * plan.pass_cost > costs.SMALL_PASS / 4:
                 self.hessian_passes = math.inf if plan.quadratic else passes + 1
             if not plan.concave:  # the expected curvature is only a start for BFGS
-                self.hessian_passes = max(self.hessian_passes, 12)
+                self.hessian_passes = max(self.hessian_passes, 100)
         self.loss, self._shape = replace(loss, data=data), (plan.outputs, data.profile.width)
         self._places = outputs * data.profile.width + own
         self.single = plan.profile.on_host and plan.concave and 0 < self.hessian_passes < math.inf
