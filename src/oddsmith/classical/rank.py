@@ -19,6 +19,8 @@ def aliased(data: Dataset, layout: Layout, free: Mask) -> Integers:
         if not len(empty) and not len(null):  # if some rows have full rank, so have all
             return np.zeros(0, int)
     empty, null = _null_space(_gram(data), free)
+    if not len(null):
+        return empty
     dropped, order = list(empty), np.argsort(layout.term, kind="stable")
     while len(null):
         null /= np.abs(null).max(axis=1, keepdims=True)
@@ -56,9 +58,11 @@ def _null_space(gram: Arrow, free: Mask) -> tuple[Integers, Floats]:
     """The columns that are all zero, and a basis for the rest's dependencies, on unit columns."""
     size, split = np.sqrt(gram.diagonal()), gram.split
     live = free & (size > 0)
-    head, tail = np.flatnonzero(live[:split]), np.flatnonzero(live[split:])
-    cross = gram.cross[np.ix_(tail, head)] / np.outer(size[split:][tail], size[head])
-    schur = gram.head[np.ix_(head, head)] / np.outer(size[head], size[head]) - cross.T @ cross
+    (columns,), count = live.nonzero(), np.count_nonzero(live[:split])
+    head, tail = columns[:count], columns[count:]
+    scaled = gram.columns[columns[:, None], head] / (size[columns, None] * size[head])
+    cross = scaled[count:]
+    schur = scaled[:count] - cross.T @ cross if len(tail) else scaled
     rank, null = 0, np.zeros((0, len(size)))
     if len(head):
         tolerance = TOLERANCE * max(1, len(head) / 10)
@@ -69,5 +73,5 @@ def _null_space(gram: Arrow, free: Mask) -> tuple[Integers, Floats]:
         basis[:, pivots[rank:] - 1] = np.eye(len(basis))
         basis[:, pivots[:rank] - 1] = -solve_triangular(upper[:rank, :rank], upper[:rank, rank:]).T
         null = np.zeros((len(basis), len(size)))
-        null[:, head], null[:, split + tail] = basis, -basis @ cross.T
-    return np.flatnonzero(free & ~live), null
+        null[:, head], null[:, tail] = basis, -basis @ cross.T
+    return (free ^ live).nonzero()[0], null

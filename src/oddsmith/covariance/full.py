@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -190,7 +189,7 @@ class Cholesky(_Entrywise, Inverse):
             half = arrow.cross * np.sqrt(self._tail_variance)[:, None]
             schur = arrow.head - half.T @ half
         self._free: slice | Integers = slice(split)
-        if math.isinf(precision[:split].sum()):
+        if np.count_nonzero(np.isinf(precision[:split])):
             self._free = np.flatnonzero(precision[:split] < np.inf)
             schur = schur[self._free][:, self._free]
         self._lower = cholesky(schur, precision[self._free])

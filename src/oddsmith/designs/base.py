@@ -1,5 +1,6 @@
 """What every design provides, and the plainest one."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -23,6 +24,7 @@ class Profile(NamedTuple):
     tail: int = 0
     on_host: bool = True
 
+    @functools.lru_cache(maxsize=64)  # noqa: B019  (a profile is a few numbers)
     def block_rows(self, outputs: int = 1, result_cells: float = 0) -> int:
         """Few enough to stay in cache between two products, and enough to hide Python's overhead
         and the cost of adding up a large result."""

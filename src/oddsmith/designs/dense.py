@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import itertools
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, Self
@@ -40,14 +41,15 @@ class Columns:
     def of(columns: Sequence[NDArray[Any]], n_rows: int) -> "Columns | Floats":
         """Evenly spaced views of one array are a matrix already, and need no assembling."""
         if len(columns) > 1 and (first := columns[0]).base is not None:
-            steps = np.diff([column.__array_interface__["data"][0] for column in columns])
+            starts = [column.__array_interface__["data"][0] for column in columns]
+            step, *others = {after - start for start, after in itertools.pairwise(starts)}
             alike = all(
                 c.base is first.base and (c.dtype, c.strides) == (first.dtype, first.strides)
                 for c in columns
             )
-            if alike and (steps == steps[0]).all() and first.itemsize in (steps[0], *first.strides):
+            if alike and not others and first.itemsize in (step, *first.strides):
                 return as_strided(
-                    first, (n_rows, len(columns)), (*first.strides, steps[0]), writeable=False
+                    first, (n_rows, len(columns)), (*first.strides, step), writeable=False
                 )
         return Columns(columns, n_rows)
 

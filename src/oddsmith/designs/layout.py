@@ -70,7 +70,7 @@ class Layout:
 
     @functools.cached_property
     def numeric(self) -> Mask:
-        return np.asarray((self.roles == Role.NUMBER) | (self.roles == Role.BASIS))
+        return np.asarray((self.roles == Role.NUMBER.value) | (self.roles == Role.BASIS.value))
 
     @functools.cached_property
     def grouped(self) -> Mask:

@@ -14,7 +14,7 @@ from oddsmith.arrays import Floats, Mask, is_foreign, to_host
 from oddsmith.designs import Subset
 from oddsmith.errors import InputError, listed, notify, suggestion
 from oddsmith.features.column import Column
-from oddsmith.features.series import column_of
+from oddsmith.features.series import column_of, is_bare, series_of
 from oddsmith.features.strata import nested, rows_by_group
 from oddsmith.features.text import read
 from oddsmith.features.values import Value, evaluate
@@ -254,7 +254,7 @@ class Reader:
         else:
             labels = {str(label): label for label in frame.columns}
             require_columns(needed, list(labels))
-            values, n_rows = [frame.get_column(labels[name]) for name in needed], len(frame)
+            values, n_rows = series_of(frame, {name: labels[name] for name in needed}), len(frame)
             categoricals = _pandas_categoricals(frame)
         columns = each(
             lambda pair: column_of(pair[0], pair[1], pair[0] in categoricals),
@@ -279,9 +279,9 @@ def response_name(response: Sequence[Value]) -> str:
 def _vector(role: str, values: Any, n_rows: int) -> Column:
     name = getattr(values, "name", None)
     name = name if isinstance(name, str) and name else role
-    if hasattr(values, "categories"):  # a bare pandas Categorical
+    if hasattr(type(values), "categories"):  # a bare pandas Categorical
         values = sys.modules["pandas"].Series(values)
-    if not isinstance(values, np.ndarray):
+    if not (isinstance(values, np.ndarray) or is_bare(values)):
         series = nw.from_native(values, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
             values = series

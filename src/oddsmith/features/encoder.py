@@ -179,7 +179,9 @@ class TableEncoder:
         reference, unseen_level = np.zeros((2, len(names)), bool)
         for t, span in self.spans.items():
             term = self.terms[t]
-            owner[span], roles[span] = t + 1, _role(term, self.has_intercept)
+            owner[span], roles[span] = t + 1, _role(term, self.has_intercept).value
+            if term.width == 1 and not (term.factors or any(map(_has_basis, term.parts))):
+                continue
             slots = roles[span].reshape(*(len(part.labels) for part in term.numerics), -1)
             for axis, part in enumerate(term.numerics):
                 if isinstance(part, Numeric) and part.basis:
@@ -339,6 +341,10 @@ def _reported(term: Term) -> Any:
         np.eye(len(p.labels)) if m is None else m for p, m in zip(term.numerics, own, strict=True)
     )
     return functools.reduce(sparse.kron, [*axes, sparse.eye_array(math.prod(term.grid))])
+
+
+def _has_basis(part: Any) -> bool:
+    return isinstance(part, Numeric) and part.basis is not None
 
 
 def _role(term: Term, has_intercept: bool) -> Role:

@@ -40,7 +40,7 @@ class Product:
     def key(self) -> Key:
         return frozenset(self.variables), self.bar
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         own = [column for variable in self.variables for column in variable.columns]
         return own + list(self.bar.columns if self.bar else ())

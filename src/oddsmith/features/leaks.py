@@ -106,10 +106,11 @@ class Spans:
     @classmethod
     def each(cls, codes: Integers, keys: Sequence[object], values: Floats) -> list["Spans"]:
         """One for each row of `values`."""
-        order = np.argsort(codes, kind="stable")
-        seen, starts = np.unique(codes[order], return_index=True)
-        lows, highs = (f.reduceat(values[:, order], starts, 1).tolist() for f in (np.fmin, np.fmax))
-        keys = [keys[code] for code in seen]
+        counts = np.bincount(codes)
+        (seen,), grouped = counts.nonzero(), values.take(codes.argsort(kind="stable"), axis=1)
+        starts = (counts.cumsum() - counts)[seen]
+        lows, highs = (f.reduceat(grouped, starts, 1).tolist() for f in (np.fmin, np.fmax))
+        keys = [keys[code] for code in seen.tolist()]
         return [
             cls({key: (a, b) for key, a, b in zip(keys, low, high, strict=True) if a <= b})
             for low, high in zip(lows, highs, strict=True)
@@ -147,7 +148,7 @@ def target_spans(batch: Batch, names: Collection[str], as_labels: bool, rows: Se
         values = column.values[rows]
         missing = np.isnan(values) if column.levels is None else values < 0
         found[name, "missing"] = none_missing
-        if missing.any():
+        if np.count_nonzero(missing):
             (found[name, "missing"],) = Spans.each(missing.view(np.int8), [False, True], y[None])
         if column.levels is None:
             numbers[name] = values

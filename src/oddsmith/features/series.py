@@ -1,26 +1,48 @@
 """A `Column` from a NumPy vector, or from a series of any dataframe library."""
 
 import datetime
+from collections.abc import Mapping
 from numbers import Number
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_series, is_polars_series
 from numpy.typing import NDArray
 
 from oddsmith.errors import InputError
 from oddsmith.features.column import SECONDS_A_DAY, Column, days_of, factorise, spell
 
 _FLATTEN = "A feature is a number, a boolean, a time or text. Stack vectors into a matrix."
+_PLAIN = frozenset({"Float64", "Float32", "Int64", "Int32", "Int8", "Boolean"})
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def is_bare(values: Any) -> bool:
+    """Whether `column_of` takes this series as it is. Wrapping one costs more than reading it."""
+    return is_pandas_series(values) or is_polars_series(values)
+
+
+def series_of(frame: nw.DataFrame[Any], labels: Mapping[str, Any]) -> list[Any]:
+    """Some columns, for `column_of`. Their `labels` are by name."""
+    native, library = frame.to_native(), frame.implementation
+    if library.is_pandas() and 2 * len(labels) > native.shape[1]:  # quicker than by label
+        every = {str(label): series for label, series in native.items()}
+        return [every[name] for name in labels]
+    return list(map((native if library.is_polars() else frame).get_column, labels.values()))
 
 
 def column_of(name: str, values: Any, from_pandas: bool = False) -> Column:
     """`from_pandas` marks an Arrow column that was a pandas categorical, and so has an order."""
     if isinstance(values, np.ndarray):
         return _from_numpy(name, values)
-    if values.implementation.is_pandas():
-        return _from_pandas(name, values.to_native())
+    native = values.to_native() if isinstance(values, nw.Series) else values
+    if is_pandas_series(native):
+        return _from_pandas(name, native)
+    if is_polars_series(native):
+        if str(native.dtype) in _PLAIN and not native.has_nulls():
+            return _from_numpy(name, native.to_numpy())
+        values = nw.from_native(values, series_only=True)
     if values.dtype == nw.Object:
         return _from_objects(name, values.to_list())
     if values.implementation.is_polars() and values.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
@@ -44,11 +66,11 @@ def _from_numpy(name: str, values: NDArray[Any]) -> Column:
 
 
 def _from_pandas(name: str, series: Any) -> Column:
-    if hasattr(series, "sparse"):
-        series = series.sparse.to_dense()
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiubc":
-        return _from_numpy(name, series.to_numpy())
+        return _from_numpy(name, series.values)
+    if hasattr(series, "sparse"):
+        return _from_pandas(name, series.sparse.to_dense())
     if dtype.name == "category":
         categories = dtype.categories
         levels = categories.to_numpy() if categories.dtype.kind in "fiub" else list(categories)

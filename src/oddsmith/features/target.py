@@ -191,10 +191,10 @@ class Target:
                 f"The target {name!r} has only one class, {listed(classes.tolist())}, and fitting "
                 "needs two. `partial_fit` can start from one class, if all are declared."
             )
-        target = cls(name, classes)
+        target = cls(name, classes, 1 if len(classes) == 2 else None)
         ranks = [position for position in target._positions(list(order)) if position >= 0]
         if len(classes) == 2:
-            target = replace(target, event=ranks[-1] if ranks else 1)
+            target = replace(target, event=ranks[-1]) if ranks else target
         else:
             mention_respellings(name, target.names, any_length=True)
             target = replace(target, reference=ranks[0] if ranks else 0)
@@ -222,9 +222,9 @@ class Target:
 
     def with_class_weights(self, option: Any, tally: Tally | None) -> "Target":
         """As in scikit-learn. "balanced" needs the `tally` of all the training rows."""
-        weights = np.ones(len(self.names))
         if option is None:
-            return replace(self, weights=())
+            return replace(self, weights=()) if self.weights else self
+        weights = np.ones(len(self.names))
         if isinstance(option, Mapping) and all(isinstance(w, Real) for w in option.values()):
             for label, weight in option.items():
                 weights[self.position(label, "In `class_weight`, the label")] = weight
@@ -276,6 +276,8 @@ class Target:
         return level_codes(self.names)
 
     def _positions(self, names: list[str]) -> list[int]:
+        if not names or names == self.names:
+            return list(range(len(names)))
         known = self._known
         return [known[name] if name in known else known.get(respell(name), -1) for name in names]
 

@@ -95,6 +95,8 @@ class Value:
 
     @functools.cached_property
     def columns(self) -> tuple[str, ...]:
+        if self.is_column:
+            return (self.name,)
         return tuple(dict.fromkeys(value.name for value in self.walk() if value.is_column))
 
     @property

@@ -86,6 +86,10 @@ class Binomial(Likelihood):
         odds = np.array([-0.5, 0.5]) + (0 if self.unbounded else special.logit(mean))
         return float(np.ptp(self.link.quantile(special.expit(np.clip(odds, -20, 20))))) or 1.0
 
+    @property
+    def separable(self) -> bool:
+        return self.unbounded
+
     def first_step(self, explained: float) -> float:
         """Newton's is least squares, and this stretches it to the discriminant (PRML 4.1.5)."""
         return 1 / (1 - min(explained, 0.5))
@@ -111,6 +115,9 @@ class Logistic(Binomial):
 
     def describe(self) -> str:
         return "Logistic regression"
+
+    def predictor_scale(self, mean: float, variance: float) -> float:
+        return 1.0
 
     def terms(self, a: Array, y: Array) -> Terms:
         xp = namespace(a)

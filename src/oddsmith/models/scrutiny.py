@@ -29,22 +29,24 @@ def with_checks(problem: Problem, estimate: Estimate, found: FitStatistics) -> F
     varies = target.classes is None and (target.fractional or target.extremes[1] > 1)
     squares = varies and not (estimate.loss.track_pearson or likelihood.quadratic)
     block = partial(_sums, likelihood, mode, squares, weighs, problem.target.copies)
-    if weighs:
+    size = min(50_000, int(SAMPLE_CELLS / (data.profile.dense + data.profile.sparse)) + 100)
+    if weighs or (data.source.in_memory and data.n_rows <= size):
         ends, count, pearson, predicted = data.sweep(block)
     else:
-        size = min(50_000, int(SAMPLE_CELLS / (data.profile.dense + data.profile.sparse)) + 100)
         ends, count, pearson, predicted = data.on_sample(size, lambda sample: sample.sweep(block))
     freedom = count * (1 - (found.parameters or 0) / found.observations)
     # Where the rows hardly bound the intercept, its mean lies far from its mode.
-    ends = np.add.outer(ends, np.append(0, estimate.posterior.mean[:, 0] - mode[:, 0]))
+    shifts = [0.0, *(estimate.posterior.mean[:, 0] - mode[:, 0]).tolist()]
     return replace(
         found,
-        reach=(float(np.min(ends)), float(np.max(ends))),
+        reach=(float(min(ends) + min(shifts)), float(max(ends) + max(shifts))),
         overdispersion=pearson / (freedom * estimate.loss.dispersion)
         if squares and freedom > 1
         else None,
         balance=predicted / (target.mean * data.total_weight) if weighs else None,
-        empty_cells=() if problem.options.bayesian else _empty_cells(problem),
+        empty_cells=_empty_cells(problem)
+        if problem.aliased and not problem.options.bayesian
+        else (),
         parallel=_parallel(problem, likelihood, mode) if isinstance(likelihood, Ordinal) else {},
     )
 
@@ -80,6 +82,6 @@ def _empty_cells(problem: Problem) -> tuple[int, ...]:
     layout = problem.layout
     crossed = np.array([len(columns) > 1 for columns in layout.columns])[layout.term]
     cells = crossed & (layout.roles == Role.LEVEL) & ~layout.unseen_level
-    if not (problem.aliased and cells.any()):
+    if not cells.any():
         return ()
     return tuple(np.flatnonzero(cells & (problem.data.moments.mean == 0)).tolist())

@@ -29,7 +29,7 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
         watch = SeparationWatch(objective.loss, problem.layout, free, names, plan.constraints)
         plan = replace(plan, watch=watch)
     plan, guided, guess = warm_start(plan, objective, problem.start)
-    if options.tol or not options.bayesian:  # standard errors are read to more digits
+    if plan.slack and (options.tol or not options.bayesian):  # errors are read to more digits
         plan = replace(plan, slack=0.0)
     slack = plan.slack
     tame = plan.sample_statistics and plan.sample_statistics.low_leverage

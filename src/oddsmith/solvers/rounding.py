@@ -52,7 +52,7 @@ def by_way_of_rounding(
     plan: Plan, objective: Objective, start: Floats, tolerance: float
 ) -> Result | None:
     """`None` where that would not pay. The test for stopping is passed on the rows themselves."""
-    if not _is_long(plan, objective, start):
+    if tolerance > 100 * costs.LOOSE or not _is_long(plan, objective, start):
         return None
     method = plan.method(objective, tolerance, None)
     if not isinstance(method, QuasiNewton) or (early := _WhileRough(method)).needs_precision:

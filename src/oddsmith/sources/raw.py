@@ -57,7 +57,7 @@ class Raw:
         labelled = [
             (role, values.index)
             for role, values in {"X": X, **self.given}.items()
-            if hasattr(getattr(values, "index", None), "equals")
+            if hasattr(type(values), "index") and hasattr(values.index, "equals")
         ]
         for (one, a), (other, b) in itertools.pairwise(labelled):
             if len(a) == len(b) and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
