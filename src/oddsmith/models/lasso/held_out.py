@@ -63,11 +63,12 @@ class _Fit(NamedTuple):
 def optimism(loss: Loss, norms: Norms, solutions: Iterable[Solution], copies: bool) -> Floats:
     """How much higher each solution's summed loss is, if every row is predicted from the others."""
     data, fits = loss.data, [_Fit.of(solution, norms, loss) for solution in solutions]
-    variances = (
-        data.moments.variance if data.profile.sparse else None
-    )  # a sample lacks rare columns
+    # A sample lacks rare columns.
+    variances = data.moments.variance if data.profile.sparse else None
     work = _LeaveOneOut(fits, loss.dispersion, copies, data.total_weight, variances)
-    return np.asarray(data.on_sample(min(SAMPLE_ROWS, data.largest_sample), work))
+    whole = data.n_rows <= 2 * min(SAMPLE_ROWS, data.largest_sample)
+    size = data.n_rows if whole else min(SAMPLE_ROWS, data.largest_sample // 2)
+    return np.asarray(data.on_sample(size, work))
 
 
 def smoothed(gaps: Floats, rates: Floats) -> Floats:
