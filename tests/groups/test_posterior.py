@@ -127,3 +127,21 @@ def test_softmax_with_a_long_factor_keeps_its_covariance():
     assert type(model.model_.posterior.curvature) is not type(exact.model_.posterior.curvature)
     assert model.posterior_.std == pytest.approx(exact.posterior_.std, rel=0.01)
     assert np.allclose(model.predict_proba(table), exact.predict_proba(table), atol=2e-3)
+
+
+@pytest.mark.parametrize("entries", [10, 50])
+def test_dense_columns_among_words_keep_their_covariance_in_any_container(entries):
+    random = np.random.default_rng(0)
+    table, y = collinear_beside_levels(400, 10)
+    words = sparse.random_array((400, 3000), density=entries / 3000, rng=random)
+    X = sparse.hstack([table[["x", "z"]].to_numpy(), words], "csr")
+    y = y + words @ random.normal(0, 0.3, 3000) > 0
+    exact = od.LogisticRegression(posterior="ep").fit(X, y).posterior_
+    for held in (X, X.toarray()):
+        model = od.LogisticRegression().fit(held, y)
+        assert "diagonal" in str(model.summary())
+        found = model.posterior_.covariance_of(sparse.eye_array(3, 3003))
+        expected = exact.covariance_of(sparse.eye_array(3, 3003))
+        moves = (model.posterior_.mean - exact.mean)[exact.std > 0] / exact.std[exact.std > 0]
+        assert np.abs(moves).max() < 0.15
+        assert found[1:, 1:] == pytest.approx(expected[1:, 1:], rel=0.2)

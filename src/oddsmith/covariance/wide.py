@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from oddsmith.arrays import Array, Floats, Integers, Mask, namespace, to_device, to_host
+from oddsmith.arrays import Array, Floats, Integers, namespace, to_device, to_host
 from oddsmith.covariance.base import (
     Curvature,
     IndefiniteError,
@@ -24,6 +24,7 @@ from oddsmith.covariance.base import (
 from oddsmith.covariance.full import Full
 from oddsmith.designs import Arrow, Design, Mixed
 from oddsmith.designs.base import Profile
+from oddsmith.designs.selection import selected
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.sources.source import add_all, blocks
 from oddsmith.sources.threads import claim_threads, share
@@ -69,17 +70,6 @@ class Diagonal(Curvature):
 
     def widened(self, index: Integers, width: int, tail: int) -> "Diagonal":
         return Diagonal(scattered(self.sums, index, width), scattered(self.squares, index, width))
-
-    def with_columns(self, columns: Integers, products: Floats, kept: Mask) -> "LowRank":
-        """With the Hessian's exact `products` for some `columns`, the intercept's first. The rest
-        are taken as uncorrelated given those, or unless they are `kept`, given the first."""
-        corner = products[:, columns]
-        products = np.where(kept, products, np.outer(corner[0] / corner[0, 0], products[0]))
-        units = corner.diagonal() ** -0.5
-        values, vectors = np.linalg.eigh(corner * np.outer(units, units))
-        whitening = vectors[:, values > 1e-13] / np.sqrt(values[values > 1e-13])
-        others = ~np.isin(np.arange(self.shape[1]), columns)
-        return LowRank(whitening.T * units @ products, self.scatter[0] * others)
 
     def evened(self) -> "Diagonal":
         """With one scatter for all columns, if theirs are near.
@@ -181,6 +171,63 @@ class LowRank(Curvature):
         return Centred(level, sums / level, (precision + self.diagonal)[None], root)
 
 
+@dataclass(frozen=True, eq=False)
+class DiagonalBeside:
+    """A diagonal structure for one output, but for a few `columns` that keep their covariance. The
+    intercept's is the first."""
+
+    columns: Integers
+    exact = False
+
+    def gather(self, design: Design, rows: RowCurvature, single: bool = False) -> "Joint":
+        plain, own = Diagonal.gather(design, rows), selected(design, self.columns).matrix()
+        return Joint(plain.sums, plain.squares, self, to_host((own.T * rows.diagonal) @ own))
+
+    def cells(self, profile: Profile, outputs: int, n_rows: int) -> float:
+        return Diagonal.cells(profile, outputs, n_rows)
+
+
+@dataclass
+class Joint(Diagonal):
+    """`block` has the products of the `form`'s columns."""
+
+    form: DiagonalBeside
+    block: Floats
+
+    @property
+    def structure(self) -> DiagonalBeside:
+        return self.form
+
+    def __add__(self, other: "Joint") -> "Joint":  # type: ignore[override]
+        return Joint(
+            self.sums + other.sums,
+            self.squares + other.squares,
+            self.form,
+            self.block + other.block,
+        )
+
+    def __mul__(self, multiplier: float) -> "Joint":
+        return Joint(
+            self.sums * multiplier, self.squares * multiplier, self.form, self.block * multiplier
+        )
+
+    def anonymous(self) -> LowRank:  # type: ignore[override]
+        columns, first = self.form.columns, self.block[0] / np.sqrt(self.block[0, 0])
+        centred = (self.block - np.outer(first, first))[1:, 1:]
+        units = np.sqrt(centred.diagonal().clip(1e-300))
+        values, vectors = np.linalg.eigh(centred / np.outer(units, units))
+        rest = scattered((vectors * np.sqrt(values.clip(0))).T * units, columns[1:], self.shape[1])
+        diagonal = self.scatter[0]
+        diagonal[columns] = 0
+        return LowRank(np.vstack([self.sums / np.sqrt(self.block[0, 0]), rest]), diagonal)
+
+    def times(self, vectors: Floats) -> Floats:
+        return self.anonymous().times(vectors)
+
+    def inverse(self, precision: Floats) -> "Centred":
+        return self.anonymous().inverse(precision)
+
+
 def _by_columns(function: Callable[[Floats], Floats], matrix: Floats) -> list[Floats]:
     """`function` of each thread's share of the columns, if the products are large."""
     parts = np.array_split(matrix, 1 if len(matrix) * matrix.size < 2**26 else claim_threads(), 1)
@@ -279,10 +326,14 @@ class Centred(Inverse):
         return self._uncentred(noise * np.sqrt(self._spread))
 
     def concentration(self, design: Design) -> Floats:
-        """For each row, the sum of the squares of what its sparse columns add to its variance."""
+        """For each row, the sum of the squares of what its columns add to its variance."""
+        # A joint column's variance is not in its spread.
+        squares = self._spread**2 * (np.einsum("ij,ij->j", self._rounded, self._rounded) < 1e-3)
+        if not design.profile.sparse:
+            return np.asarray(squares[:, 1:] @ to_host(design.matrix())[:, 1:].T ** 4)
         dense, entries, _ = design.compressed()
         fourth = replace(entries, data=None if entries.data is None else entries.data**2)
-        squares = self._spread**2 * (np.arange(design.profile.width) >= dense.profile.width)
+        squares[:, : dense.profile.width] = 0
         return Mixed(dense, fourth).apply(squares, squared=True)
 
     def _independent(self, design: Design) -> Array:

@@ -8,13 +8,15 @@ from oddsmith import costs
 from oddsmith.arrays import Floats, Integers, take, to_host
 from oddsmith.designs.base import Design, Explicit
 from oddsmith.designs.dense import Columns, Dense, kernels
-from oddsmith.designs.sparse import Entries, Mixed
+from oddsmith.designs.sparse import Entries, Mixed, Shifted
 from oddsmith.sources.source import blocks
 from oddsmith.sources.threads import share
 
 
 def selected(design: Design, columns: Integers) -> Design:
     """`columns` rise from the intercept's. The result has no tail."""
+    if isinstance(design, Shifted):
+        return Shifted(selected(design.inner, columns), design.shift[columns])
     if isinstance(design, Mixed):
         own = columns >= design.split
         entries = design.entries

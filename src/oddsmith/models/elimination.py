@@ -11,6 +11,7 @@ from oddsmith.covariance import SparseStructure
 from oddsmith.covariance.pattern import Pattern
 from oddsmith.designs import Design, Explicit, Layout, Mixed, Rows, Shifted
 from oddsmith.objectives import Dataset
+from oddsmith.sources.limits import require_memory
 from oddsmith.sources.source import Memory, blocks
 
 LONG_FACTOR = 256
@@ -36,11 +37,12 @@ def sparse_structure(data: Dataset, layout: Layout, outputs: int) -> SparseStruc
     entries = counts[~head].sum() / data.n_rows
     links = entries * max(entries - 1, 0) / 2
     cells = max(1, outputs - 1) ** 2 * (head.sum() * layout.width + links * data.n_rows)
-    mostly_empty = np.count_nonzero(counts) < layout.width / 4  # as hashing leaves them
+    mostly_empty = len(layout.terms) > 4 * np.count_nonzero(counts)  # as hashing leaves them
     if not layout.bars and (
         links > MOST_LINKS_A_ROW or cells > MOST_CELLS or head.all() or mostly_empty
     ):
         return None
+    require_memory(10 * cells, "The groups' Hessian", "Use fewer terms or classes.")
     # The rarest go first, so a nested factor goes before the one that holds it.
     typical = (np.bincount(sets, counts) / np.bincount(sets).clip(1))[sets]
     order = np.argsort(np.where(head, -1, typical), kind="stable")

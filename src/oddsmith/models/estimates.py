@@ -7,8 +7,7 @@ import numpy as np
 
 from oddsmith.arrays import Floats
 from oddsmith.classical import profile, sandwich
-from oddsmith.covariance import Curvature, Diagonal, Widened
-from oddsmith.covariance.pooling import FEWEST_ROWS
+from oddsmith.covariance import Diagonal, Widened
 from oddsmith.errors import InputError, notify
 from oddsmith.likelihoods import LabelNoise
 from oddsmith.models.lasso.path import Path
@@ -27,7 +26,6 @@ from oddsmith.priors import Prior
 from oddsmith.priors.relevance import relevant
 from oddsmith.solvers import Result, StartError, Status, find_mode
 
-DENSE_COLUMNS = 64
 UNSETTLED = "the posterior's approximation did not settle"
 
 
@@ -169,7 +167,7 @@ def integrated(problem: Problem, integral: Integral, first: Result, refine: bool
     else:
         at_mean = typical.penalty.with_earlier(typical.likelihood).around(mean)
         total = typical.penalty.added_to(at_mean)[0]
-        posterior = GaussianPosterior.at(mean, total, _curvature(problem, typical), typical.penalty)
+        posterior = GaussianPosterior.at(mean, total, at_mean.curvature, typical.penalty)
         directions = integral.directions if len(integral.directions) else None
         refinement = "ep" if keeps_sites(typical.loss.likelihood) else "variational"
         kind = refinement if origin.refined else "laplace"
@@ -206,23 +204,6 @@ def integrated(problem: Problem, integral: Integral, first: Result, refine: bool
     return replace(
         estimate, evidence=evidence, pearson=pearson, nuisance_std=std, components=components
     )
-
-
-def _curvature(problem: Problem, typical: Conditional) -> Curvature:
-    """Beside sparse columns whose covariance is diagonal, the dense ones get their own."""
-    curvature, times, data = typical.curvature, typical.state.rows.origin.times, problem.data
-    plain = len(typical.mean) == 1 and not (problem.target.earlier or typical.truncation)
-    if not (isinstance(curvature, Diagonal) and times and data.profile.sparse and plain):
-        return curvature
-    shares = data.minority(free := typical.inverse_std[0] > 0) * free
-    shares[0], affordable = 1, 3e7 / (data.n_rows * data.profile.sparse)
-    order = np.argsort(-shares, kind="stable")[:DENSE_COLUMNS]
-    columns = order[shares[order] >= np.where(np.arange(len(order)) < affordable, 0.1, 0.5)]
-    if len(columns) < 2:
-        return curvature
-    products = np.concatenate([times(np.eye(1, len(shares), column)) for column in columns])
-    kept = shares * data.n_rows > FEWEST_ROWS - 0.5
-    return curvature.with_columns(columns, products / typical.loss.dispersion, kept)
 
 
 def _evidence(integral: Integral) -> tuple[float, int]:

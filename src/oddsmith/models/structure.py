@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from oddsmith.arrays import Floats, to_host
 from oddsmith.covariance import Diagonal, Full, Kronecker, LowRank, SparseStructure, Structure
-from oddsmith.designs import Layout, Role
+from oddsmith.covariance.wide import DiagonalBeside
+from oddsmith.designs import Layout, Role, Rows
 from oddsmith.designs.base import Profile
+from oddsmith.designs.selection import selected
 from oddsmith.likelihoods import Likelihood
 from oddsmith.models.elimination import sparse_structure
 from oddsmith.models.options import Options
@@ -18,6 +21,10 @@ LARGEST_SOFTMAX = 2048
 LONG_HEAD = 512
 MANY_DOCUMENTS = 256
 """Limits on the exact covariance. Past them the summary names the approximation that is taken."""
+
+JOINT_COLUMNS = 128
+INFLATION = 1.2
+"""Of a variance by the other dense columns. Past it, a column is not left to the diagonal."""
 
 
 def plan_for(data: Dataset, likelihood: Likelihood, options: Options, structure: Structure) -> Plan:
@@ -92,9 +99,9 @@ def choose_structure(
     asked = options.posterior in ("laplace", "ep", "mcmc") or options.solver == "newton"
     asked |= likelihood.within_sets  # a set ties its rows' columns together
     free = options.automatic and not (asked or robust)
-    many = n_rows > MANY_DOCUMENTS or n_rows * profile.width > 2**23
+    many = (n_rows > MANY_DOCUMENTS or n_rows * profile.width > 2**23) and not profile.tail
     if outputs == 1 and free and many and n_rows < head and _mostly_rare(data):
-        return Diagonal
+        return _diagonal(data)
     if (
         outputs == 1
         and few_rows
@@ -116,8 +123,27 @@ def choose_structure(
     require_memory(
         40 * outputs * profile.width, "The coefficients", "Use fewer columns or classes."
     )
+    if outputs == 1 and options.posterior == "auto":
+        return _diagonal(data)
     fits = 1 < outputs <= LARGEST_MATRIX and profile.width <= LARGEST_MATRIX
     return Kronecker if fits and not _mostly_rare(data) else Diagonal
+
+
+def _diagonal(data: Dataset) -> Structure:
+    """Among mostly empty columns, dense ones that are correlated keep their covariance."""
+    shares = data.minority(np.ones(data.profile.width, bool))
+    commonest = np.argsort(-shares, kind="stable")[:JOINT_COLUMNS]
+    columns = np.append(0, np.sort(commonest[shares[commonest] >= 0.1]))
+    if len(columns) < 3 or not _mostly_rare(data):
+        return Diagonal
+
+    def block(rows: Rows) -> list[Floats]:
+        return [to_host(selected(rows.design, columns).matrix())[:, 1:]]
+
+    sample = np.concatenate(data.on_sample(2000, lambda some: some.sweep(block)))
+    correlations = np.nan_to_num(np.corrcoef(sample.T)) + 1e-9 * np.eye(len(columns) - 1)
+    inflated = np.linalg.inv(correlations).diagonal() * (1 - len(columns) / len(sample)) > INFLATION
+    return DiagonalBeside(columns[np.append(True, inflated)]) if inflated.any() else Diagonal
 
 
 def _mostly_rare(data: Dataset) -> bool:

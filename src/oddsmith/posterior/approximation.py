@@ -26,10 +26,6 @@ from oddsmith.sources.source import sum_blocks
 NEGLIGIBLE = 0.005
 """An error of this many posterior standard deviations is not worth a computation."""
 
-FEW_ENTRIES = 32
-"""With more in a sparse row, a diagonal covariance errs as much by the columns' correlation as by
-each one's share in the row, and the other way. So that share is then not allowed for."""
-
 NARROW = 0.01
 """The variance of a predictor, in its unit, below which a row's site is nearly Laplace's."""
 
@@ -112,7 +108,6 @@ class Matcher:
     structure: Structure = Full
     single: bool = False
     ranking: Floats | None = None  # see `Target`
-    short_rows: bool = False  # whether they have up to `FEW_ENTRIES`
 
     def power(self, rows: Rows) -> Any:
         """That of the likelihood in one site's factor. A row that stands for many has as many."""
@@ -157,7 +152,7 @@ class Matcher:
 
         if self.structure.exact:
             cavity, felt = sites.cavity(a, covariance, power * gradient, power * matrices), None
-        elif outputs == 1 and self.short_rows and isinstance(self.covariance, Centred):
+        elif outputs == 1 and isinstance(self.covariance, Centred):
             shares = np.minimum(self.covariance.concentration(rows.design) / variance**2, 0.999)
             wider = sites.without_own_row(covariance, np.maximum(power * matrices, 0), shares)
             cavity = a + sites.times(wider, power * gradient), wider

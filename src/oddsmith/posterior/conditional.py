@@ -13,7 +13,7 @@ from oddsmith.covariance import Covariance, Full, Inverse, Widened
 from oddsmith.objectives import Penalty, Quadratic
 from oddsmith.objectives.border import Schur
 from oddsmith.objectives.constraints import Constraints
-from oddsmith.posterior.approximation import FEW_ENTRIES, Approximation, Matcher
+from oddsmith.posterior.approximation import Approximation, Matcher
 from oddsmith.posterior.gaussian import determined_by_matrix, effective_parameters
 from oddsmith.posterior.target import Target
 from oddsmith.posterior.truncation import Truncation, truncated
@@ -194,7 +194,6 @@ class Conditional:
             self.curvature.structure,
             single,
             self.target.ranking,
-            0 < self.target.plan.profile.sparse <= FEW_ENTRIES,
         )
 
     @functools.cached_property
