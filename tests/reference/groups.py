@@ -10,6 +10,11 @@ CASES = {
     "contraception": (
         "mlmRev", "Contraception", "binomial", "use", "age urban", [("urban", "district")]
     ),
+    "mothers": ("mlmRev", "guImmun", "binomial", "immun", "kid2p rural", [("", "mom")]),
+    "villages": (
+        "mlmRev", "guImmun", "binomial", "immun", "kid2p rural", [("", "comm"), ("", "comm:mom")]
+    ),
+    "chicks": ("lme4", "grouseticks", "poisson", "TICKS", "HEIGHT", [("", "BROOD"), ("", "INDEX")]),
     "verbal": ("lme4", "VerbAgg", "binomial", "r2", "Anger Gender", [("", "id"), ("", "item")]),
     "epilepsy": ("MASS", "epil", "poisson", "y", "lbase trt lage V4", [("", "subject")]),
     "ticks": (

@@ -90,7 +90,8 @@ def marginal_effects(
 ) -> Table:
     """The differences or the ratios between averages, as each column changes in turn."""
     model.quantile(level)
-    if not (columns := columns or model.schema.columns):
+    ordinary = [name for name in model.schema.columns if name not in model.schema.groupings]
+    if not (columns := columns or ordinary):
         raise InputError("The model uses no column, so it has no marginal effects.")
     for name in columns:
         model.schema.require_column(name)

@@ -59,6 +59,7 @@ def opened(
         carried = split_names(carry, columns)
         roles = ["offset", "exposure", *["groups"] * _has_sets(model)]
         needed = schema.reader.keeping(roles).needed + list(schema.given)
+        needed = [name for name in needed if name in columns or name not in schema.groupings]
         if schema.reader.columns is None:
             needed = [name for name in columns if name not in (*extra, *carried)]
         require_columns([*needed, *carried], columns)

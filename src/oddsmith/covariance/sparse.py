@@ -224,8 +224,10 @@ class Eliminated(Inverse):
         count, whole = vectors.shape[1], np.broadcast_to(whole, vectors.shape[1])
 
         def solved(columns: Integers) -> tuple[Floats, Floats]:
-            own, start = (m if m is None else m.take(columns, axis=1) for m in (vectors, guess))
-            return self._by_conjugate_gradients(own, whole[columns], start)
+            start = None if guess is None else guess.take(columns, axis=1)
+            return self._by_conjugate_gradients(
+                vectors.take(columns, axis=1), whole[columns], start
+            )
 
         # Four vectors fill a register. The last panel repeats some to make that up.
         panels = list(np.resize(np.arange(count), (-(-count // 4), 4 if count > 1 else 1)))

@@ -34,7 +34,7 @@ def truncated(curvature: Full | Kronecker, rank: int, precision: Floats) -> Curv
         return Full(Arrow.of(kept + np.diag(np.tile(diagonal, count))), outputs)
 
     def precisions(own: Curvature) -> Floats:
-        return max(1, outputs - 1) / own.inverse(precision).variances().sum(axis=0)
+        return np.asarray(max(1, outputs - 1) / own.inverse(precision).variances().sum(axis=0))
 
     wanted, diagonal = precisions(curvature), np.zeros(width)
     for _ in range(2):

@@ -48,10 +48,16 @@ def correction(posterior: Conditional) -> Correction | None:
     marks = np.zeros((len(factors), len(variances)))
     for own, columns in zip(marks, factors.values(), strict=True):
         own[columns] = 1
-    sums = over_blocks(
-        target, partial(_log_ratios, posterior.matcher(True), kept, marks * variances)
+    curvatures = (hessian.times(marks[:, None])[:, 0] * marks).sum(axis=0)
+    spreads = curvatures * np.sqrt(variances)
+    # HS = I − ΛS gives each level's covariance with its rows, and so what it explains of them.
+    explained = (
+        np.where(spreads > 0, (1 - posterior.penalty.finite_precision * variances) / spreads, 0)
+        ** 2
     )
-    spreads = (hessian.times(marks[:, None])[:, 0] * marks).sum(axis=0) * np.sqrt(variances)
+    sums = over_blocks(
+        target, partial(_log_ratios, posterior.matcher(True), kept, marks * explained)
+    )
     score, moves = np.zeros(len(posterior.theta)), np.zeros_like(posterior.mean)
     for b, columns in factors.items():
         mass = _WEIGHTS[:, None] * np.exp(sums[:, columns] - sums[:, columns].max(axis=0))
@@ -72,7 +78,7 @@ def _matters(variances: Floats, precision: Floats, unit: float) -> bool:
 def _log_ratios(
     matcher: Matcher, kept: dict[int, Floats], own: Floats, key: int, rows: Rows
 ) -> Floats | None:
-    """Σ ln r over each level's rows, at each node. `own` has the variances of each factor's."""
+    """Σ ln r over each level's rows, at each node. `own` is the variance that each explains."""
     if key not in kept:
         return None
     assert matcher.covariance

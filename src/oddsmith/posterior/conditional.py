@@ -226,15 +226,15 @@ class Conditional:
             moved = np.vdot(couplings[-1], self.mean - self.state.rows.quadratic.point)
             score[-1] = -(first + curvature[-1] * (self.theta[-1] - value) + moved)
         responses = -_solved(self.marginal, couplings)
-        shared = between + np.tensordot(couplings, responses, axes=((1, 2), (1, 2))) / 2
+        shared = np.tensordot(couplings, responses, axes=((1, 2), (1, 2))) / 2
         _, first, second = target.log_hyperprior(self.theta)
         # The coefficients take up part of each curvature, but never nearly all of it.
-        root = np.sqrt(np.maximum(curvature - second, 0.1))
-        values, vectors = np.linalg.eigh(np.eye(count) + shared / np.outer(root, root))
-        vectors *= root[:, None]
-        return Derivatives(
-            score + first + target.tilt, vectors * np.maximum(values, 0.05) @ vectors.T, responses
-        )
+        root = np.linalg.cholesky(between + np.diag(np.maximum(curvature - second, 0.1)))
+        whiten = np.linalg.inv(root)
+        values, vectors = np.linalg.eigh(whiten @ shared @ whiten.T)
+        vectors = root @ vectors
+        information = vectors * np.maximum(1 + values, 0.05) @ vectors.T
+        return Derivatives(score + first + target.tilt, information, responses)
 
 
 def _solved(covariance: Covariance, vectors: Floats) -> Floats:

@@ -49,7 +49,7 @@ def integrate(best: Conditional) -> Integral:
     axes = [
         Axis(number, _nodes(best, basis, number, corrected))
         for number in range(len(basis))
-        if _matters(best, basis[:, number])
+        if _matters(best, basis[:, number]) or _is_doubtful(best, basis[:, number])
     ]
     for _ in range(2 * (len(axes) > 1)):  # each axis feels the others on average
         pulls = sum(axis.pull() for axis in axes)
@@ -135,6 +135,24 @@ def _matters(best: Conditional, axis: Floats) -> bool:
     follows = [by_prior[block.columns].max() for block in best.target.prior.blocks]
     widening = np.max(np.append(follows, np.ones(len(axis)))[: len(axis)] * reach**2) / 2
     return bool(max(shift * reach.max(), shift**2 / 2, widening) > 2 * NEGLIGIBLE)
+
+
+def _is_doubtful(best: Conditional, axis: Floats) -> bool:
+    """Whether the information may overstate what the rows say of a factor's scale. It takes their
+    sites as fixed, but those of a wide level follow its scale. And it has a floor."""
+    blocks, prior = best.target.prior.blocks, best.target.prior
+    if any(
+        np.abs(best.theta[joint.parts[len(joint.columns) :]]).max() > 1.5
+        for joint in prior.correlations
+    ):
+        return True
+    own = np.abs(axis[: len(blocks)]) > np.abs(axis).max() / 2
+    wide = (
+        best.variances[:, b.columns].mean()
+        for b, on in zip(blocks, own, strict=True)
+        if on and b.are_levels
+    )
+    return bool(best.state.rows.sites) and max(wide, default=0) > best.target.unit**2 / 2
 
 
 def _nodes(

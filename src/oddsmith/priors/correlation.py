@@ -19,19 +19,25 @@ from oddsmith.priors.hyper import PartialCorrelationPrior
 CONCENTRATION = 2.0
 """That of the LKJ prior. It is nearly flat, but vanishes where effects would be collinear."""
 
+_FARTHEST = 15.0  # a sampler's trial step may go where a correlation would round to one
 _STEP = 1e-20j  # a complex step gives a derivative with no rounding error
 
 
 def correlations(theta: Any, size: int) -> Floats:
     """R, from the inverse hyperbolic tangents of its canonical partial correlations, which are
     along the last axis. Any real values give a correlation matrix."""
+    root = _root(theta, size)
+    return np.asarray(root @ root.mT)
+
+
+def _root(theta: Any, size: int) -> Any:
+    """R's Cholesky factor."""
     root = np.zeros((*theta.shape[:-1], size, size), theta.dtype)
     left = np.ones((*theta.shape[:-1], size), theta.dtype)  # the length that each row yet lacks
     for part, (earlier, later) in enumerate(itertools.combinations(range(size), 2)):
         root[..., later, earlier] = np.tanh(theta[..., part]) * left[..., later]
         left[..., later] /= np.cosh(theta[..., part])
-    root += left[..., None] * np.eye(size)
-    return np.asarray(root @ root.mT)
+    return root + left[..., None] * np.eye(size)
 
 
 class JointMatch(NamedTuple):
@@ -73,9 +79,11 @@ class Correlation:
     def _at(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """What standardises each effect, R⁻¹, and R's derivatives in its own parts of θ."""
         size, own = len(self.columns), theta[..., self.parts]
-        moved = correlations(own[..., None, size:] + _STEP * np.eye(len(self._joints)), size)
+        partials = own[..., None, size:].clip(-_FARTHEST, _FARTHEST)
+        root = _root(partials + _STEP * np.eye(len(self._joints)), size)
+        whiten = np.linalg.inv(root[..., 0, :, :].real)
         scaling = np.sqrt(self.units * np.exp(-own[..., :size]))
-        return scaling, np.linalg.inv(moved[..., 0, :, :].real), moved.imag / _STEP.imag
+        return scaling, whiten.mT @ whiten, (root @ root.mT).imag / _STEP.imag
 
     def precision(self, theta: Floats) -> tuple[Floats, Sparse]:
         """Each effect's diagonal entry, and all those off the diagonal."""
