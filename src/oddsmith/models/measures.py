@@ -13,6 +13,7 @@ from oddsmith.errors import notify
 from oddsmith.features.model_frame import ModelFrame
 from oddsmith.models.data import ArrangedFrame
 from oddsmith.models.estimates import Estimate
+from oddsmith.models.groups import component_names
 from oddsmith.models.problem import Problem, null_point
 from oddsmith.models.scrutiny import with_checks
 from oddsmith.models.statistics import FitStatistics
@@ -58,6 +59,7 @@ def statistics(problem: Problem, estimate: Estimate, describe: bool) -> FitStati
         on_edge=estimate.search.on_edge,
     )
     _warn(problem, found)
+    _warn_of_groups(problem, estimate)
     if describe and estimate.kind != "mode":  # a point estimate is for those in a hurry
         found = with_checks(problem, estimate, found)
     return _with_likelihood(problem, estimate, found) if describe else found
@@ -76,6 +78,21 @@ def advice(problem: Problem) -> str:
             "The best fit may lie on the edge of the link's range. A log or logit link has no edge."
         )
     return "A stronger prior may help." if problem.options.max_iter is None else "Raise `max_iter`."
+
+
+def _warn_of_groups(problem: Problem, estimate: Estimate) -> None:
+    """Where whole groups are separated, only the prior's tail holds their scale."""
+    if estimate.components is None or not estimate.loss.likelihood.separable:
+        return
+    scales = zip(
+        component_names(problem.layout), np.median(estimate.components, axis=0), strict=True
+    )
+    for name, scale in scales:
+        if name.startswith("sd(Intercept |") and scale > 30 * problem.target.unit:
+            notify(
+                f"{name} has no upper limit, for the target hardly varies within a group. Fit one "
+                "row for each group instead."
+            )
 
 
 def _warn(problem: Problem, found: FitStatistics) -> None:

@@ -8,7 +8,7 @@ from oddsmith.arrays import Floats, Integers, Mask, to_host
 from oddsmith.covariance import Curvature, Full, Kronecker, LowRank, Sparse, SparseStructure
 from oddsmith.covariance.pooling import FEWEST_ROWS, Support, pooled
 from oddsmith.covariance.truncating import truncated
-from oddsmith.designs import Role, Rows
+from oddsmith.designs import Arrow, Role, Rows
 from oddsmith.likelihoods import RowCurvature
 from oddsmith.models.problem import Problem
 from oddsmith.posterior.gaussian import GaussianPosterior
@@ -41,6 +41,8 @@ def _pooled(
     if not (rare | (learnt & coded)).any():
         return curvature
     counts = _counts(problem, curvature)
+    if isinstance(counts, Full) and curvature.shape[0] > 1:  # softmax eliminates no factor
+        counts = Full(Arrow.of(counts.matrix.matrix()))
     sets = np.where(learnt & coded, layout.term, -1)
     for number, effect in enumerate(row for bar in layout.bars for row in bar.columns):
         sets[effect] = len(layout.terms) + number
