@@ -6,7 +6,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 
 from oddsmith.arrays import Array, Floats, Integers, namespace, take
 from oddsmith.covariance.base import (
@@ -205,7 +205,8 @@ class Cholesky(_Entrywise, Inverse):
 
     def solve(self, vectors: Floats) -> Floats:
         if self._plain and vectors.ndim == 2:
-            return lapack.dpotrs(self._lower, vectors[0], lower=1)[0][None]  # type: ignore[no-any-return]
+            half = blas.dtrsv(self._lower, vectors[0], lower=1)  # `dpotrs` would pack all of L
+            return blas.dtrsv(self._lower, half, lower=1, trans=1)[None]  # type: ignore[no-any-return]
         flat = flattened(vectors)
         head, tail = flat, flat[..., self._split :]
         if self._has_tail:

@@ -141,7 +141,9 @@ class Dense(Design):
 
     def gram(self, weight: Floats, single: bool = False) -> Arrow:
         scaled, units = self._scaled(np.sqrt(weight), single)
-        return Arrow.of((scaled.T @ scaled) * np.outer(units, units))
+        gram = np.outer(units, units)
+        gram *= scaled.T @ scaled
+        return Arrow.of(gram)
 
     def narrow_gram(self, weight: Floats) -> Floats:
         """`gram`, held in float32 too wherever the columns' units fit, for half of the room."""

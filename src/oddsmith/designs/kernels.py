@@ -175,11 +175,12 @@ def sparse_gram(
     columns: Integers,
     data: Floats | None,
     weight: Floats,
+    split: int,
     lower: Floats,
     diagonal: Floats,
 ) -> None:
-    """Cross-tabulate the columns. `lower` needs no columns for the tail."""
-    flat, width = lower.ravel(), np.uint64(lower.shape[1])
+    """Cross-tabulate the columns, after the first `split` of `lower`. The tail needs none there."""
+    flat, width = lower.ravel()[split * (lower.shape[1] + 1) :], np.uint64(lower.shape[1])
     for i in range(len(weight)):
         first, row_weight = starts[i], weight[i]
         for e in range(first, starts[i + 1]):

@@ -11,6 +11,10 @@ from oddsmith.arrays import Floats, Integers, Selection
 from oddsmith.designs.arrow import Arrow
 from oddsmith.designs.base import Design, Profile, weighted_medians
 from oddsmith.designs.dense import kernels
+from oddsmith.sources.source import blocks
+
+CACHED_CELLS = 2**17
+"""So many cells of the dense columns stay in cache while a Hessian reads them several times."""
 
 MANY_VECTORS = 256
 """Past this, as with draws, a compiled call for each would take longer than its work."""
@@ -158,19 +162,21 @@ class Mixed(Design):
         return np.concatenate([self.dense.adjoint(values, squared), sums], axis=1)
 
     def gram(self, weight: Floats, single: bool = False) -> Arrow:
-        count = self.entries.width
-        lower, diagonal = np.zeros((count, count - self.tail)), np.zeros(count)
-        kernels().sparse_gram(
-            *self.entries.arguments(), np.ascontiguousarray(weight), lower, diagonal
-        )
-        square = lower[: count - self.tail]
-        square += square.T
-        np.fill_diagonal(square, diagonal[: len(square)])
-        dense = self.dense.matrix()
-        weighted = np.multiply(dense.T, weight, order="C")
-        cross, corner = self.entries.adjoint(weighted), weighted @ dense
-        columns = np.block([[(corner + corner.T) / 2, cross[:, : len(square)]], [cross.T, lower]])
-        return Arrow(np.ascontiguousarray(columns), diagonal[len(square) :])
+        split, count = self.split, self.entries.width
+        columns, diagonal = np.zeros((split + count, split + count - self.tail)), np.zeros(count)
+        weight = np.ascontiguousarray(weight)
+        corner, cross = np.zeros((split, split)), np.zeros((count, split))
+        kernels().sparse_gram(*self.entries.arguments(), weight, split, columns, diagonal)
+        for rows in blocks(len(self), max(1024, 4 * count, CACHED_CELLS // split)):
+            dense = self.dense[rows].matrix()
+            weighted = np.multiply(dense, weight[rows, None], order="F")
+            corner += weighted.T @ dense
+            cross += self.entries[rows].adjoint(weighted.T).T
+        columns[split:, :split], head = cross, columns[: columns.shape[1]]
+        columns[:split, :split] = corner / 2
+        head += head.T
+        np.fill_diagonal(head[split:, split:], diagonal[: count - self.tail])
+        return Arrow(columns, diagonal[count - self.tail :])
 
     def quadratics(self, inners: Sequence[Arrow], single: bool = False) -> Floats:
         results: Floats = self.dense.quadratics(inners)

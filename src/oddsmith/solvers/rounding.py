@@ -18,7 +18,7 @@ from oddsmith.sources.source import Memory
 class _RoundedRows(Dataset):
     def block_rows(self, result_cells: float = 0, outputs: int = 1) -> int:
         """Its products wait on arithmetic, so a block need not stay in cache between them."""
-        return max(super().block_rows(result_cells, outputs), min(2**13, self.n_rows // 2 + 1))
+        return max(super().block_rows(result_cells, outputs), min(2**15, self.n_rows // 2 + 1))
 
 
 class _WhileRough(Method):
