@@ -7,9 +7,10 @@ z. It is the first correction of Opper, Paquet and Winther (2013), a group at a 
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.arrays import Floats
 from oddsmith.designs import Rows
@@ -19,7 +20,7 @@ from oddsmith.posterior.conditional import Conditional
 from oddsmith.posterior.sites import PIECE
 from oddsmith.sources.source import blocks
 
-_NODES, _WEIGHTS = hermite(10)
+_NODES, _WEIGHTS = hermite(14)
 
 
 class Correction(NamedTuple):
@@ -36,37 +37,45 @@ def correction(posterior: Conditional) -> Correction | None:
     )
     if not (kept and hessian and hessian.exact and len(posterior.mean) == 1):
         return None
-    variances, precision = posterior.variances[0], posterior.penalty.precision
-    factors = {
-        b: block.columns
-        for b, block in enumerate(target.prior.blocks)
-        if block.are_levels
-        and _matters(variances[block.columns], precision[block.columns], target.unit)
-    }
-    if not factors:
+    factors = (_Factor.of(posterior, b) for b in range(len(target.prior.blocks)))
+    factor = next(filter(None, factors), None)
+    if factor is None:
         return None
-    marks = np.zeros((len(factors), len(variances)))
-    for own, columns in zip(marks, factors.values(), strict=True):
-        own[columns] = 1
-    curvatures = (hessian.times(marks[:, None])[:, 0] * marks).sum(axis=0)
-    spreads = curvatures * np.sqrt(variances)
-    # HS = I − ΛS gives each level's covariance with its rows, and so what it explains of them.
-    explained = (
-        np.where(spreads > 0, (1 - posterior.penalty.finite_precision * variances) / spreads, 0)
-        ** 2
-    )
-    sums = over_blocks(
-        target, partial(_log_ratios, posterior.matcher(True), kept, marks * explained)
-    )
-    score, moves = np.zeros(len(posterior.theta)), np.zeros_like(posterior.mean)
-    for b, columns in factors.items():
-        mass = _WEIGHTS[:, None] * np.exp(sums[:, columns] - sums[:, columns].max(axis=0))
-        first, second = np.array([_NODES, _NODES**2]) @ mass / mass.sum(axis=0)
-        score[b] = (precision * variances)[columns] @ (second - 1) / 2
-        moves[0, columns] = np.where(spreads[columns] > 0, first / spreads[columns], 0)
-    pull = hessian.times(moves)  # z is a group's average predictor, in units of its spread
-    score += np.tensordot(posterior.derivatives.responses, pull)
+    ratios = partial(_log_ratios, posterior.matcher(True), kept, factor.explained)
+    logs, marks = over_blocks(target, ratios), factor.marks
+    mass = _WEIGHTS[:, None] * np.exp((logs - logs.max(axis=0)) * marks)
+    first, second = np.array([_NODES, _NODES**2]) @ mass / mass.sum(axis=0)
+    # z is a group's average predictor, standardised.
+    pull = hessian.times(first[None] / factor.spreads)
+    score = np.tensordot(posterior.derivatives.responses, pull)
+    shares = (posterior.penalty.precision * posterior.variances[0])[marks]
+    score[factor.block] += shares @ (second[marks] - 1) / 2
     return Correction(score, posterior.covariance.solve(pull))
+
+
+class _Factor(NamedTuple):
+    block: int
+    marks: NDArray[np.bool_]  # its levels, among all coefficients
+    spreads: Floats  # of each level's share of the gradient
+    explained: Floats  # the variance that each level shares with its rows
+
+    @classmethod
+    def of(cls, posterior: Conditional, b: int) -> Self | None:
+        """Rows move together only with the factor that has most of their variance."""
+        block, hessian = posterior.target.prior.blocks[b], posterior.likelihood.curvature
+        variances, penalty = posterior.variances[0], posterior.penalty
+        own, unit = block.columns, posterior.target.unit
+        if not (hessian and block.are_levels):
+            return None
+        if not _matters(variances[own], penalty.precision[own], unit):
+            return None
+        marks = np.isin(np.arange(len(variances)), own)
+        curvatures = hessian.times(1.0 * marks[None])[0] * marks
+        spreads = np.where(curvatures > 0, curvatures * np.sqrt(variances), np.inf)
+        # HS = I − ΛS gives each level's covariance with its rows, and so what it explains of them.
+        explained = ((1 - penalty.finite_precision * variances) / spreads) ** 2
+        dominant = curvatures @ explained > posterior.effective_parameters / 2
+        return cls(b, marks, spreads, explained) if dominant else None
 
 
 def _matters(variances: Floats, precision: Floats, unit: float) -> bool:
@@ -76,9 +85,9 @@ def _matters(variances: Floats, precision: Floats, unit: float) -> bool:
 
 
 def _log_ratios(
-    matcher: Matcher, kept: dict[int, Floats], own: Floats, key: int, rows: Rows
+    matcher: Matcher, kept: dict[int, Floats], explained: Floats, key: int, rows: Rows
 ) -> Floats | None:
-    """Σ ln r over each level's rows, at each node. `own` is the variance that each explains."""
+    """Σ ln r over each level's rows, at each node."""
     if key not in kept:
         return None
     assert matcher.covariance
@@ -86,15 +95,13 @@ def _log_ratios(
     mean, power = rows.predictor(matcher.mean), matcher.power(rows) * np.ones(len(rows))
     copies = rows.weighted(1 / (power * matcher.dispersion))
     # r departs from one at third order, so a correlation ρ with z leaves ρ³ of that.
-    shared = np.minimum(rows.design.apply(own) / variance, 1 - 1e-9)
-    shared *= np.sqrt(shared)
-    logs = np.empty((len(own), len(_NODES), len(rows)))
+    shared = np.minimum(rows.design.apply(explained[None]) / variance, 1 - 1e-9) ** 1.5
+    logs = np.empty((len(_NODES), len(rows)))
     for part in blocks(len(rows), PIECE):
         a = mean[:, part] + np.sqrt(variance[:, part]) * _NODES[:, None]
         ratios = a * (curvature[:, part] * a / 2 - shift[:, part])
         ratios -= matcher.likelihood.terms(a, rows.target[part]).loss
         ratios = np.exp(np.fmax(power[part] * (ratios - np.fmax.reduce(ratios)), -700))
         excess = ratios / (_WEIGHTS @ ratios) - 1
-        logs[..., part] = copies[part] * np.log(1 + shared[:, None, part] * excess)
-    sums = [rows.design.adjoint(v) * (w > 0) for v, w in zip(logs, own, strict=True)]
-    return np.asarray(sum(sums))
+        logs[:, part] = copies[part] * np.log(1 + shared[:, part] * excess)
+    return rows.design.adjoint(logs)
