@@ -87,6 +87,15 @@ def test_a_conditional_model_predicts_within_its_sets(command):
     assert_allclose(found.groupby("group")[["p_1", "prediction"]].sum(), 1, rtol=1e-5)
 
 
+def test_rows_without_the_group_column_are_of_a_new_group(command):
+    penguins = pd.read_csv(PENGUINS)
+    formula, new = "sex ~ body_mass_g + (1 | species)", penguins[["body_mass_g"]]
+    new.dropna().to_csv("new.csv", index=False)
+    assert command("fit --out m.odds --formula", formula, PENGUINS)[0] == 0
+    found = pd.read_csv(io.StringIO(command("predict m.odds new.csv")[1])).filter(like="p_")
+    assert_allclose(found.iloc[:, -1], od.load("m.odds").predict_proba(new.dropna())[:, 1])
+
+
 def test_options_reach_the_model(command):
     line = "fit data.csv --target count --model poisson --exposure years"
     line += " --drop amount,kind,z --drop event --categorical pair"
