@@ -27,6 +27,8 @@ each that have many rows, little is left to trade, so those are kept dense."""
 COMMON_COLUMNS = 32
 MOST_LINKS_A_ROW = 128
 MOST_CELLS = 2**26
+MOST_CLASSES = 10
+"""For a matrix that names no factors, such as words. A link costs the cube of the classes."""
 
 
 def sparse_structure(data: Dataset, layout: Layout, outputs: int) -> SparseStructure | None:
@@ -38,9 +40,9 @@ def sparse_structure(data: Dataset, layout: Layout, outputs: int) -> SparseStruc
     links = entries * max(entries - 1, 0) / 2
     cells = max(1, outputs - 1) ** 2 * (head.sum() * layout.width + links * data.n_rows)
     mostly_empty = len(layout.terms) > 4 * np.count_nonzero(counts)  # as hashing leaves them
-    if not layout.bars and (
-        links > MOST_LINKS_A_ROW or cells > MOST_CELLS or head.all() or mostly_empty
-    ):
+    costly = links > MOST_LINKS_A_ROW or cells > MOST_CELLS
+    costly |= outputs > MOST_CLASSES and np.bincount(sets).max() == 1
+    if not layout.bars and (costly or head.all() or mostly_empty):
         return None
     require_memory(10 * cells, "The groups' Hessian", "Use fewer terms or classes.")
     # The rarest go first, so a nested factor goes before the one that holds it.

@@ -35,7 +35,7 @@ def first_mode(problem: Problem) -> tuple[Problem, Result]:
     tame = plan.sample_statistics and plan.sample_statistics.low_leverage
     wide = (tame and problem.start.size > 200) or isinstance(plan.structure, SparseStructure)
     learns = options.posterior == "auto" and len(problem.target.start) and not options.tol
-    if learns and (wide or not plan.structure.exact):
+    if learns and wide:
         plan = replace(plan, slack=problem.start.size / 100)  # EP's sweeps go on from here
     search = find_mode if options.bayesian or options.prior is None else firth_mode
 
