@@ -224,7 +224,7 @@ def test_separated_groups_are_named(table):
 
 def test_groups_have_no_marginal_effects(table):
     model = od.GLM(formula="score ~ x + (1 | school)").fit(table)
-    assert model.marginal_effects(table)["term"].tolist() == ["x"]
+    assert model.marginal_effects(table)["column"].tolist() == ["x"]
 
 
 def test_softmax_fits_a_long_factor_with_rare_levels():

@@ -20,7 +20,8 @@ _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 def is_bare(values: Any) -> bool:
     """Whether `column_of` takes this series as it is. Wrapping one costs more than reading it."""
-    return is_pandas_series(values) or is_polars_series(values)
+    wrapped = isinstance(values, nw.Series)
+    return not wrapped and (is_pandas_series(values) or is_polars_series(values))
 
 
 def series_of(frame: nw.DataFrame[Any], labels: Mapping[str, Any]) -> list[Any]:
