@@ -154,7 +154,7 @@ def _rebuilt(old: C, new: C, precision: Floats, levels: Mask, support: Support |
         loadings = solve_triangular(lower, np.eye(len(rest)), lower=True)
         spread = np.sqrt(np.where(variances > 0, variances, np.inf))
         lean = _pooled_lean(lean, loadings, spread, 1 - finite * variances, support)
-    new = new if new is old else _with_variances(new, variances, given)
+    new = new if new is old else _with_variances(old, new, variances, given)
     cross = new.flattened((new.times(lean) + finite * lean) * levels)
     corner = schur + new.flattened(lean) @ cross.T
     cross[:, rest] = (corner + corner.T) / 2
@@ -163,7 +163,16 @@ def _rebuilt(old: C, new: C, precision: Floats, levels: Mask, support: Support |
     return new.with_border(border)
 
 
-def _with_variances(new: C, wanted: Floats, precision: Floats) -> C:
+def _dominating(change: Floats, std: Floats) -> Floats:
+    """The diagonal with which a border's `change` is positive semidefinite, by Gershgorin's
+    theorem in units of `std`."""
+    sizes, head = np.abs(change), change.shape[1]
+    sums = sizes @ std[:head]
+    sums[:head] += std[head:] @ sizes[head:]
+    return np.asarray(sums / np.where(std > 0, std, np.inf))
+
+
+def _with_variances(old: C, new: C, wanted: Floats, precision: Floats) -> C:
     """With the diagonal that gives each column the `wanted` variance, as far as that is safe."""
     columns, free = new.unknowns()[0], precision < np.inf
 
@@ -177,7 +186,8 @@ def _with_variances(new: C, wanted: Floats, precision: Floats) -> C:
 
     # Swapping among three factors that nearly determine each other can leave a negative direction.
     diagonal = (new.column_diagonal() * free)[columns] / max(1, new.shape[0] - 1)
-    if (safe := changed(diagonal, (0.0, 1e-3, 0.01, 0.1, 1.0, 100.0))) is None:
+    enough = _dominating(new.border - old.border, np.sqrt(wanted.clip(0))[columns])
+    if (safe := changed(np.maximum(diagonal, enough), (0.0, 1e-3, 0.01, 0.1, 1.0, 100.0))) is None:
         raise IndefiniteError
     new, found = safe, _variances(safe.inverse(precision))
     change = np.where(wanted > 0, 1 / wanted - 1 / found, 0)

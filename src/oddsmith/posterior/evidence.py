@@ -61,6 +61,7 @@ def settle(
         target.plan.profile, target.plan.outputs, target.plan.n_rows
     )
     cells += 2 * target.plan.n_rows * bool(state.rows.origin.spread)  # the rows' sites
+    cells += 32 * state.rows.quadratic.point.size  # a step's vectors, and their mixtures
     expensive, sweeping = _sweeps_are_expensive(target), False
     depth = int(
         np.clip(costs.REMEMBERED_CELLS / cells, not (expensive and state.rows.origin.spread), 6)
