@@ -198,6 +198,7 @@ class Eliminated(Inverse):
         if recent is not None:
             recent[:] = [self.lean]
         schur = corner - self.lean.T @ (cross if residual is None else cross + residual)
+        schur = (schur + schur.T) / 2  # its error is then of second order, and never negative
         free = np.flatnonzero(precision < np.inf)
         lower = cholesky(schur[free][:, free], precision[free])
         self._pivots = lower.diagonal()
